@@ -4,13 +4,21 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import AfterValidator, Field
 
 from upsight_common import codecs
 from upsight_common.codecs import HIGH_JPEG, Codec, Jpeg, Layout
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.images import Image
-from upsight_common.limits import check_size
+from upsight_common.limits import check_name, check_size
+
+# What `wire` demands of such values when they come from the network.
+Name: TypeAlias = Annotated[str, AfterValidator(check_name)]
+Word: TypeAlias = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
+Seconds: TypeAlias = Annotated[float, Field(ge=-1e18, le=1e18)]
+Count: TypeAlias = Annotated[int, Field(ge=0, lt=1 << 53)]
 
 Role: TypeAlias = Literal["low", "high", "low_depth", "high_depth", "enhanced"]
 
@@ -22,6 +30,8 @@ Reason: TypeAlias = Literal[
     "malformed",
     "overload",
     "failed",
+    "deadline",
+    "no_worker",
     "slow_downlink",
     "slow_reader",
     "other",
@@ -49,7 +59,7 @@ class Picture:
         self._jpeg = HIGH_JPEG
         self._pixels: Image | None = None
         self._encodings: dict[Codec, bytes] = {}
-        self._locks = {task: threading.Lock() for task in ("decode", "jpeg", "lossless", "png", "raw")}
+        self._locks = {"decode": threading.Lock()}
 
     @classmethod
     def of(cls, pixels: Image, codec: Codec = "jpeg", jpeg: Jpeg = HIGH_JPEG) -> "Picture":
@@ -87,10 +97,11 @@ class Picture:
 
     def encoded(self, codec: Codec | None = None) -> bytes:
         codec = codec or self.codec
-        with self._locks[codec]:
-            if codec not in self._encodings:
-                self._encodings[codec] = codecs.encode(self.pixels(), codec, self._jpeg)
-            return self._encodings[codec]
+        if codec not in self._encodings:
+            with self._locks.setdefault(codec, threading.Lock()):
+                if codec not in self._encodings:
+                    self._encodings[codec] = codecs.encode(self.pixels(), codec, self._jpeg)
+        return self._encodings[codec]
 
     def is_encoded(self, codec: Codec | None = None) -> bool:
         return (codec or self.codec) in self._encodings
@@ -100,15 +111,15 @@ class Picture:
 class Treatment:
     """What the sink did to a frame."""
 
-    method: str
-    scale: int
-    guidance: str
+    method: Word
+    scale: Count
+    guidance: Word
     """`single`: no reference; `matched`: one placed from the pictures; `depth`: one placed by depth."""
     blur: float
     noise: float
-    references: tuple[str, ...] = ()
+    references: tuple[Name, ...] = ()
     """The streams that they came from."""
-    seconds: float = 0.0
+    seconds: Seconds = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,11 @@ from upsight_common.images import Image, grey_level, quantize
 SCALES = (2, 3, 4)
 
 
+def implied_scale(low_width: int, reference_width: int) -> int:
+    """The scale that brings a low view nearest to the size of its reference."""
+    return min(SCALES, key=lambda scale: abs(scale - reference_width / low_width))
+
+
 @dataclass(frozen=True)
 class Optics:
     """A Gaussian blur, then one sample at the centre of each `scale` x `scale` block.

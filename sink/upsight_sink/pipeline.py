@@ -10,8 +10,8 @@ from functools import partial
 
 from upsight_common.codecs import MalformedError
 from upsight_common.errors import UpsightError
-from upsight_common.frames import Frame
-from upsight_common.link.drops import Ledger
+from upsight_common.frames import Frame, Reason
+from upsight_common.link.drops import DroppedError, Ledger
 from upsight_common.logs import Complaints
 from upsight_sink.loop import Loop
 from upsight_sink.output import Output
@@ -67,7 +67,8 @@ class Pipeline(Output):
         # Idleness earns no credit, or a stream that comes back would starve the others.
         lane.spent = max(lane.spent, self._least_spent)
         lane.pairer.add(frame, now)
-        self._offered += 1
+        # Until its first frame is out, a stream may be waiting for a worker to start, which is no overload.
+        self._offered += stream.published > 0
 
     def dispatch(self, now: float) -> float:
         """Start all that can start, and return when to look again if nothing else happens."""
@@ -125,13 +126,15 @@ class Pipeline(Output):
         if (error := result.exception()) is None:
             self._publish(lane.stream, lane.failures.pass_on(result.result()))
             return
-        lane.failures.drop(frame, "malformed" if isinstance(error, MalformedError) else "failed")
+        reason: Reason = "malformed" if isinstance(error, MalformedError) else "failed"
+        reason = error.reason if isinstance(error, DroppedError) else reason
+        lane.failures.drop(frame, reason)
         unexpected = None if isinstance(error, UpsightError) else error
         self._complaints.warn(
-            (frame.stream, type(error).__name__), f"{frame.stream}: dropped a frame: {error}", unexpected
+            (frame.stream, reason, type(error)), f"{frame.stream}: dropped a frame: {error}", unexpected
         )
 
     def _publish(self, stream: Stream, frame: Frame) -> None:
-        stream.published, stream.latency, stream.treatment = stream.published + 1, frame.age, frame.treatment
+        stream.published, stream.treatment = stream.published + 1, frame.treatment
         for output in self._outputs:
             output.finished(frame)

@@ -3,10 +3,19 @@
 from collections import Counter
 from dataclasses import replace
 
+from upsight_common.errors import UpsightError
 from upsight_common.frames import Frame, Reason
 
 SHELF_LIFE = 2.0
 """Seconds for which a frame may wait for a link."""
+
+
+class DroppedError(UpsightError):
+    """A stage gives a frame up, and says under which reason to count it."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Ledger:
@@ -85,15 +94,15 @@ class Gate:
             gap = frame.sequence - (self._last[1] + 1 if self._last[0] == frame.run else 0)
             if gap < 0:
                 return None
-            skipped = Counter(frame.skipped)
-            if skipped.total() != gap:
+            if (told := sum(frame.skipped.values())) != gap:
                 # Reasons for more frames than are missing cannot be told from those already counted.
-                skipped = skipped if skipped.total() < gap else Counter()
+                skipped = Counter(frame.skipped if told < gap else ())
                 frame = replace(
                     frame, skipped=dict(skipped + Counter({"disconnected": gap - skipped.total()}))
                 )
         self._last = frame.run, frame.sequence
-        self._ledger.totals.update(frame.skipped)
+        if frame.skipped:
+            self._ledger.totals.update(frame.skipped)
         if is_late:
             self._ledger.drop(frame, "late")
             return None

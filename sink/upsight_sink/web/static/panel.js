@@ -37,6 +37,8 @@ const REASONS = {
   malformed: "Could not be decoded",
   overload: "No worker was free: lower the rate or size, or add cores",
   failed: "A worker raised an error: see the sink's log",
+  deadline: "A worker on the Ray cluster took too long",
+  no_worker: "Its worker on the Ray cluster was lost, or still starting",
   slow_downlink: "A subscriber or its link is too slow",
 };
 
