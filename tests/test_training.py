@@ -14,8 +14,8 @@ from training.recipes import RECIPES  # noqa: E402
 from upsight_common.optics import Optics  # noqa: E402
 from upsight_sink.sr.neural.network import WEIGHTS, conditions, tuned_network  # noqa: E402
 from upsight_sink.sr.neural.planes import Scratch, interior  # noqa: E402
+from upsight_sink.sr.neural.torch_network import TorchNetwork  # noqa: E402
 from upsight_sink.sr.noise import Noise  # noqa: E402
-from upsight_sink.sr.workers import Workers  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +35,7 @@ def data(tmp_path_factory):
 
 
 def shipped(name):
-    network = loop.create_network(RECIPES[name])
-    network.load_arrays(np.load(WEIGHTS / f"{name}.npz"))
-    return network
+    return TorchNetwork.from_arrays(np.load(WEIGHTS / f"{name}.npz"))
 
 
 def test_every_weight_file_has_a_recipe_and_all_are_small():
@@ -58,7 +56,7 @@ def test_the_kernels_run_what_pytorch_trained(name, data):
     )
     unsigned = (example.features ^ np.int8(-128)).reshape(-1, 4, *size).transpose(0, 2, 3, 1)
     interior(groups)[:] = np.ascontiguousarray(unsigned).view(np.int32)[..., 0]
-    tuned_network(name, 2, example.told).run(groups, outputs, Workers(1))
+    tuned_network(name, 2, example.told).fill(groups, outputs, 0, size[0])
     assert abs(interior(outputs) - wanted).mean() < 0.02 * wanted.std() + 0.1
 
 
@@ -66,9 +64,16 @@ def test_exported_weights_are_a_copy_that_loads_back():
     network, told = shipped("chroma"), torch.tensor([conditions(Optics(2, 1.0), Noise(3))])
     features, arrays = torch.randint(-50, 50, (1, 12, 8, 8)).float(), network.to_arrays()
     before = network(features, told, 2)
-    network.load_arrays(loop.create_network(RECIPES["chroma"]).to_arrays())
-    network.load_arrays(arrays)
-    torch.testing.assert_close(network(features, told, 2), before)
+    network.load_state_dict(loop.create_network(RECIPES["chroma"]).state_dict())
+    torch.testing.assert_close(TorchNetwork.from_arrays(arrays)(features, told, 2), before)
+
+
+def test_a_larger_network_can_begin_where_a_smaller_one_ended():
+    parent, told = shipped("chroma"), torch.tensor([conditions(Optics(2, 1.0), Noise(3))])
+    network, features = TorchNetwork({2: (16, 11)}, 32, 9), torch.randint(-50, 50, (1, 16, 8, 8)).float()
+    loop.inherit(network, parent)
+    wanted = parent(features[:, :12], told, 2)
+    torch.testing.assert_close(network(features, told, 2)[:, :8], wanted, atol=0.05, rtol=0)
 
 
 def test_training_learns_and_resumes_to_the_same_weights(data, tmp_path, monkeypatch):

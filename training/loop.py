@@ -59,6 +59,24 @@ def create_network(recipe: Recipe) -> TorchNetwork:
     return network
 
 
+@torch.no_grad()
+def inherit(network: TorchNetwork, parent: TorchNetwork) -> None:
+    """Make `network` answer as `parent` does. It may have more layers, channels, inputs and outputs."""
+    network.tuner.load_state_dict(parent.tuner.state_dict())
+    older = dict(parent.named_modules())
+    for name, layer in network.named_modules():
+        if not isinstance(layer, Layer):
+            continue
+        if name not in older:
+            layer.kernel.zero_()[:, :, 1, 1] = torch.eye(len(layer.kernel))
+            continue
+        outputs, inputs = older[name].kernel.shape[:2]
+        layer.kernel[:outputs] = 0
+        layer.kernel[:outputs, :inputs] = older[name].kernel
+        layer.tuning.unflatten(0, (2, -1))[:, :outputs] = older[name].tuning.unflatten(0, (2, -1))
+        layer.affine.view(2, -1)[:, :outputs] = older[name].affine.view(2, -1)
+
+
 def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, seed: int) -> None:
     """Go on from `checkpoint` if it exists. A run gives the same weights however often it is stopped."""
     network.to(DEVICE)

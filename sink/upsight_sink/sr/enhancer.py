@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 
 import cv2
@@ -11,6 +12,7 @@ from upsight_common.errors import InputError
 from upsight_common.images import Image, check_image, grey_level
 from upsight_common.optics import SCALES, Optics
 from upsight_sink.sr.cuts import CutDetector
+from upsight_sink.sr.device import CPU, check_device
 from upsight_sink.sr.method import METHODS, Guidance, Shot, create_method, most_blur
 from upsight_sink.sr.noise import MOST_NOISE, Noise
 from upsight_sink.sr.reference import Reference
@@ -39,6 +41,7 @@ class Enhancer:
     to 40. Leave either out to have it estimated, and followed as the light changes.
 
     One thread at a time may use an enhancer. It spreads each frame over `workers`, by default all cores.
+    With `device="cuda"`, the networks that paint the picture run on a GPU, through PyTorch.
 
     >>> Enhancer(scale=3).enhance(np.zeros((120, 160, 3), np.uint8)).shape
     (360, 480, 3)
@@ -51,6 +54,7 @@ class Enhancer:
         blur: float | None = None,
         noise: float | None = None,
         *,
+        device: str = CPU,
         workers: Workers | None = None,
     ) -> None:
         if scale not in SCALES:
@@ -60,13 +64,14 @@ class Enhancer:
         self.scale, self.method = int(scale), method
         self.blur = _within(blur, f"blur at scale {scale}", most_blur(method, self.scale))
         self.noise = _within(noise, "noise", MOST_NOISE)
+        self.device = check_device(device)
         self._workers = workers or shared_workers()
         self.reset()
 
     def reset(self) -> None:
         """Forget the earlier frames."""
-        self._method, self._cuts = create_method(self.method, self.scale, self._workers), CutDetector()
-        self._white = 0
+        self._method = create_method(self.method, self.scale, self._workers, self.device)
+        self._cuts, self._white = CutDetector(), 0
         self.report: Report | None = None
 
     def enhance(
@@ -109,10 +114,11 @@ class Enhancer:
         scene = cv2.resize(
             np.random.default_rng(0).integers(256, size=(36, 48, 3), dtype=np.uint8), (144, 108)
         )
+        create = partial(Enhancer, method=self.method, device=self.device, workers=self._workers)
         for scale in SCALES:
             low = Optics(scale, scale / 2).shoot(scene)
-            Enhancer(scale, self.method, workers=self._workers).enhance(low, scene, np.zeros(low.shape[:2]))
-        noisy = Enhancer(2, self.method, noise=5, workers=self._workers)
+            create(scale).enhance(low, scene, np.zeros(low.shape[:2]))
+        noisy = create(2, noise=5)
         for reference in (None, scene):
             noisy.enhance(Optics(2, 1).shoot(scene), reference)
 

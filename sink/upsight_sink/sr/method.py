@@ -7,6 +7,7 @@ from typing import Literal
 
 from upsight_common.images import Image
 from upsight_common.optics import Optics
+from upsight_sink.sr.device import CPU
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.workers import Workers
@@ -41,8 +42,8 @@ class Method(ABC):
     guidance: Guidance = "single"
     """What the last frame got."""
 
-    def __init__(self, scale: int, workers: Workers) -> None:
-        self.scale, self.workers = scale, workers
+    def __init__(self, scale: int, workers: Workers, device: str = CPU) -> None:
+        self.scale, self.workers, self.device = scale, workers, device
 
     @abstractmethod
     def restore(self, shot: Shot) -> Image:
@@ -64,7 +65,7 @@ def most_blur(method: str, scale: int) -> float:
     return 100.0 if method == "paper" else round(0.9 * scale, 1)
 
 
-def create_method(name: str, scale: int, workers: Workers) -> Method:
+def create_method(name: str, scale: int, workers: Workers, device: str) -> Method:
     module, _, factory = METHODS[name].partition(":")
-    method: Method = getattr(import_module(module), factory)(scale, workers)
+    method: Method = getattr(import_module(module), factory)(scale, workers, device)
     return method

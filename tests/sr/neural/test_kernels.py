@@ -1,5 +1,6 @@
 """Each kernel against its plain twin, on sizes below, at and across the width of a vector."""
 
+from functools import partial
 from itertools import pairwise
 
 import cv2
@@ -14,7 +15,7 @@ from upsight_sink.sr.neural import colour, features, flow, history, linear, moti
 from upsight_sink.sr.neural.convolution import arrange_weights
 from upsight_sink.sr.neural.flow import Target, with_border
 from upsight_sink.sr.neural.level import Level, Proposal
-from upsight_sink.sr.neural.network import Network
+from upsight_sink.sr.neural.network import KernelNetwork
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.workers import Workers
 
@@ -67,14 +68,14 @@ def test_convolution(rng, size):
         for a, b in pairwise(channels)
     ]
     affine = np.array([[np.resize(part, 24) for part in layer[1:]] for layer in layers], np.float32)
-    network = Network(channels, np.concatenate([arrange_weights(layer[0]) for layer in layers]), affine)
+    network = KernelNetwork(channels, np.concatenate([arrange_weights(layer[0]) for layer in layers]), affine)
     values, groups, outputs = (
         rng.integers(256, size=(12, *size), dtype=np.uint8),
         empty(3, size, np.int32),
         empty(13, size),
     )
     interior(groups)[:] = values.reshape(3, 4, *size).transpose(0, 2, 3, 1).copy().view(np.int32)[..., 0]
-    network.run(groups, outputs, WORKERS)
+    WORKERS.bands(partial(network.fill, groups, outputs), size[0])
     assert_array_equal(interior(outputs), plain.convolve(values, layers)[:13])
 
 
@@ -85,7 +86,7 @@ def test_the_largest_products_do_not_saturate():
         empty(1, (3, 3)),
     )
     affine = np.array([[np.ones(8), np.zeros(8)]], np.float32)
-    Network(np.array([4, 8]), arrange_weights(weights), affine).run(groups, outputs, WORKERS)
+    KernelNetwork(np.array([4, 8]), arrange_weights(weights), affine).fill(groups, outputs, 0, 3)
     assert interior(outputs)[0, 1, 1] == 255 * 64 * 36
 
 
@@ -100,7 +101,7 @@ def test_upscaling(random, scale):
         sum(abs(plain.shifted(low, y * d, x * d) - low) for d in (-2, -1, 1, 2)) for y, x in ((0, 1), (1, 0))
     )
     limit = (across + plain.separable(down, [1], [1, 1, 1])).repeat(scale**2, 0) / 2
-    linear.add_upscaled(phases := to_planes(before), to_planes(low), taps, WORKERS)
+    linear.add_upscaled(phases := to_planes(before), to_planes(low), taps, 0, low.shape[1])
     assert_allclose(interior(phases), before.clip(-limit, limit) + plain.upscale(low, taps), atol=1e-2)
 
 
@@ -171,7 +172,7 @@ def test_candidate_features_and_weights(random, size):
     ]
     assert_bytes(groups, [*fit, 2 * (own - other), *(3 * detail), *np.zeros((3, *size))])
 
-    transfer.add_detail(phases := to_planes(detail), to_planes(weights), candidate, WORKERS)
+    transfer.add_detail(phases := to_planes(detail), to_planes(weights), candidate.detail, 0, size[0])
     assert_allclose(interior(phases), detail * (1 + weights / 4), atol=1e-4)
 
 

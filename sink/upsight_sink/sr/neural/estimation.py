@@ -74,7 +74,7 @@ class Estimator:
             self._workers,
         )
         network = tuned_network("camera", self._scale, self._told)
-        network.run(groups, outputs := scratch.planes("votes", VALUES + 2, size), self._workers)
+        network.fill(groups, outputs := scratch.planes("votes", VALUES + 2, size), 0, size[0])
         weights = np.exp(interior(outputs)[VALUES:].clip(-WEIGHT_LIMIT, WEIGHT_LIMIT))
         votes = np.einsum("vyx,vyx->v", interior(outputs)[:VALUES], weights[WEIGHT_OF])
         return np.array([votes, weights.sum((1, 2))[WEIGHT_OF]])

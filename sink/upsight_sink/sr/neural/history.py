@@ -49,12 +49,13 @@ class History:
             return frame, doubt, noise
 
         predicted, groups = self.compare(frame, noise)
-        tuned_network("gate", 2, gate_conditions(noise)).run(
-            groups, change := scratch.planes("change", 1, size), self._workers
-        )
-        self._workers.bands(
-            partial(_update_rows, frame, predicted, change, float(noise.luma), state, doubt), size[0]
-        )
+        gate, change = tuned_network("gate", 2, gate_conditions(noise)), scratch.planes("change", 1, size)
+
+        def update(start: int, stop: int) -> None:
+            gate.fill(groups, change, start, stop)
+            _update_rows(frame, predicted, change, float(noise.luma), state, doubt, start, stop)
+
+        self._workers.bands(update, size[0])
         left = float(interior(doubt)[0, ::7].mean()) / noise.luma
         return state[:-1], doubt, noise.scaled(round(left * 25) / 25)
 

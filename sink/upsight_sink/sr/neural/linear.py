@@ -40,13 +40,13 @@ def upscaler_taps(optics: Optics, noise: float) -> Image:
     return np.ascontiguousarray(np.linalg.solve(system, wanted)[:-1].T, np.float32)
 
 
-def add_upscaled(phases: Image, low: Image, taps: Image, workers: Workers) -> None:
+def add_upscaled(phases: Image, low: Image, taps: Image, start: int, stop: int) -> None:
     """Add U of each plane of `low` to its phases, which hold a network's corrections.
 
     A correction may not exceed a multiple of the contrast around it. That leaves an even area exactly
     even, which 8-bit arithmetic alone does not.
     """
-    workers.bands(partial(_add_upscaled_rows, phases, low, taps, 1.0, 0.0), low.shape[1])
+    _add_upscaled_rows(phases, low, taps, 1.0, 0.0, start, stop)
 
 
 def subtract_upscaled(phases: Image, low: Image, taps: Image, workers: Workers) -> None:

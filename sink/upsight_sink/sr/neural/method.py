@@ -17,7 +17,7 @@ from upsight_sink.sr.neural.history import LEAST_NOISE, History, load_kernels
 from upsight_sink.sr.neural.linear import upscaler_taps
 from upsight_sink.sr.neural.network import Conditions, conditions, tuned_network
 from upsight_sink.sr.neural.planes import Scratch, interior
-from upsight_sink.sr.neural.rendering import describe, mirror, render
+from upsight_sink.sr.neural.rendering import Rendering, describe, mirror, render
 from upsight_sink.sr.neural.transfer import WEIGHT_UNIT, Candidate, blend
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.workers import Workers
@@ -46,8 +46,8 @@ class _View:
 
 
 class Neural(Method):
-    def __init__(self, effort: Effort, scale: int, workers: Workers) -> None:
-        super().__init__(scale, workers)
+    def __init__(self, effort: Effort, scale: int, workers: Workers, device: str) -> None:
+        super().__init__(scale, workers, device)
         self._effort, self._scratch, self._mirror_scratch = effort, Scratch(), Scratch()
         self._estimator, self._history = Estimator(scale, workers), History(workers)
         self._guides: dict[int, Guide] = defaultdict(partial(Guide, workers, effort.thorough_matching))
@@ -76,27 +76,28 @@ class Neural(Method):
         ]
         groups = describe(frame, doubt, candidates, self.scale, scratch, workers)
 
-        chroma = None
+        renderings = [self._luma_rendering(view, groups, candidates)]
         if len(frame) == 3:
-            network = tuned_network("chroma", self.scale, conditions(optics, noise))
+            network = tuned_network("chroma", self.scale, conditions(optics, noise), self.device)
             taps = upscaler_taps(optics, noise.chroma_as_white)
-            chroma = render(network, groups[features.COLOUR], frame[1:], taps, (), scratch, workers)
-
-        outputs = self._render_luma(view, groups, candidates)
+            renderings.append(Rendering(network, groups[features.COLOUR], frame[1:], taps, (), scratch))
+        outputs, *chroma = render(renderings, workers)
+        outputs = self._with_mirrorings(outputs, view, candidates)
         luma, self._weights = outputs[: self.scale**2], outputs[self.scale**2 :]
         if advice and sum(each.agreement for each in advice) < _PATCHY:
-            alone = self._render_luma(view, groups[: features.FRAME_GROUPS], ())
+            (alone,) = render([self._luma_rendering(view, groups[: features.FRAME_GROUPS], ())], workers)
+            alone = self._with_mirrorings(alone, view, ())
             luma -= alone
-            luma *= np.clip(cv2.blur(self._use(), (5, 5)) * _USE_GAIN, 0, 1)
+            interior(luma)[:] *= np.clip(cv2.blur(self._use(), (5, 5)) * _USE_GAIN, 0, 1)
             luma += alone
-        return colour.join(luma, chroma, shot.low, shot.level, workers)
+        return colour.join(luma, chroma[0] if chroma else None, shot.low, shot.level, workers)
 
     def reference_use(self) -> Image | None:
-        return quantize(interior(self._use()) * 255) if len(self._weights) else None
+        return quantize(self._use() * 255) if len(self._weights) else None
 
     def _use(self) -> Image:
-        """The weight that the last frame gave its candidates together, as one plane."""
-        return np.asarray(self._weights.sum(0) * (WEIGHT_UNIT / self.scale**2))
+        """The weight that the last frame gave its candidates together, at each low pixel."""
+        return np.asarray(interior(self._weights).sum(0) * (WEIGHT_UNIT / self.scale**2))
 
     def _consult(self, shot: Shot, view: _View, noise: float) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
@@ -110,18 +111,21 @@ class Neural(Method):
         )
         return advice
 
-    def _render_luma(self, view: _View, groups: Image, candidates: Sequence[Candidate]) -> Image:
-        scale, scratch, workers = self.scale, self._scratch, self.workers
-        network = tuned_network("mixed" if candidates else self._effort.luma_network, scale, view.told)
-        outputs = render(network, groups[features.LUMA], view.luma, view.taps, candidates, scratch, workers)
+    def _luma_rendering(self, view: _View, groups: Image, candidates: Sequence[Candidate]) -> Rendering:
+        name = "mixed" if candidates else self._effort.luma_network
+        network = tuned_network(name, self.scale, view.told, self.device)
+        return Rendering(network, groups[features.LUMA], view.luma, view.taps, candidates, self._scratch)
+
+    def _with_mirrorings(self, outputs: Image, view: _View, candidates: Sequence[Candidate]) -> Image:
+        scale, workers = self.scale, self.workers
         if not self._effort.mirrorings:
             return outputs
         total = outputs.copy()
         for axes in self._effort.mirrorings:
-            luma = mirror(view.luma, axes)
+            turned = replace(view, luma=mirror(view.luma, axes), doubt=mirror(view.doubt, axes))
             flipped = [Candidate(mirror(c.detail, axes, scale), mirror(c.seen, axes)) for c in candidates]
-            groups = describe(luma, mirror(view.doubt, axes), flipped, scale, self._mirror_scratch, workers)
-            outputs = render(network, groups[features.LUMA], luma, view.taps, flipped, scratch, workers)
+            groups = describe(turned.luma, turned.doubt, flipped, scale, self._mirror_scratch, workers)
+            (outputs,) = render([self._luma_rendering(turned, groups, flipped)], workers)
             total += mirror(outputs, axes, scale)
         total /= 1 + len(self._effort.mirrorings)
         return total

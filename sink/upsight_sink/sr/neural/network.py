@@ -7,18 +7,21 @@ last layers differ between scales.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import count, takewhile
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from upsight_common.images import Image
 from upsight_common.optics import SCALES, Optics
+from upsight_sink.sr.device import CPU
 from upsight_sink.sr.neural.convolution import BLOCK, arrange_weights, convolve_rows, create_rings
 from upsight_sink.sr.neural.planes import size_of
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.workers import Workers
 
 WEIGHTS = Path(__file__).with_name("weights")
 
@@ -42,27 +45,26 @@ def conditions(optics: Optics, noise: Noise) -> Conditions:
     )
 
 
+class Network(Protocol):
+    def fill(self, inputs: Image, outputs: Image, start: int, stop: int) -> None:
+        """Fill rows `start` to `stop` of the float planes `outputs` from the groups `inputs`."""
+
+
 @dataclass(frozen=True)
-class Network:
+class KernelNetwork:
     channels: Image
     weights: Image
     affine: Image
 
-    def run(self, inputs: Image, outputs: Image, workers: Workers) -> None:
-        """Fill the float planes `outputs` from the groups `inputs`."""
-        height, width = size_of(inputs)
-
-        def run_band(start: int, stop: int) -> None:
-            rings = create_rings(self.channels, width)
-            convolve_rows(inputs, self.channels, self.weights, self.affine, rings, outputs, start, stop)
-
-        workers.bands(run_band, height, least=2 * len(self.channels))
+    def fill(self, inputs: Image, outputs: Image, start: int, stop: int) -> None:
+        rings = create_rings(self.channels, size_of(inputs)[1])
+        convolve_rows(inputs, self.channels, self.weights, self.affine, rings, outputs, start, stop)
 
 
 @lru_cache(256)
-def tuned_network(name: str, scale: int, told: Conditions) -> Network:
+def tuned_network(name: str, scale: int, told: Conditions, device: str = CPU) -> Network:
     """The network in weights/`name`.npz, for one camera."""
-    stored, (layers, channels, weights) = _read(name), _stack(name, scale)
+    stored, (layers, channels, weights) = read_weights(name), _stack(name, scale)
     hidden = np.tanh(stored["tuner.weight"] @ np.array(told, np.float32) + stored["tuner.bias"])
     affine = np.zeros((len(layers), 2, channels.max()), np.float32)
     for index, layer in enumerate(layers):
@@ -73,20 +75,28 @@ def tuned_network(name: str, scale: int, told: Conditions) -> Network:
         if index < len(layers) - 1:
             gain, bias = gain / HIDDEN_UNIT, bias / HIDDEN_UNIT + 0.5
         affine[index, :, : len(gain)] = gain, bias
-    return Network(channels, weights, affine)
+    if device == CPU:
+        return KernelNetwork(channels, weights, affine)
+    from upsight_sink.sr.neural.device_network import DeviceNetwork
+
+    return DeviceNetwork(name, scale, affine, device)
 
 
 @cache
-def _read(name: str) -> dict[str, Image]:
+def read_weights(name: str) -> dict[str, Image]:
     with np.load(WEIGHTS / f"{name}.npz", allow_pickle=False) as archive:
         return dict(archive)
 
 
+def trunk_of(stored: Mapping[str, Image]) -> list[str]:
+    """The names of the layers that all scales share, in order."""
+    return list(takewhile(lambda layer: f"{layer}.weights" in stored, (f"trunk.{n}" for n in count())))
+
+
 @cache
 def _stack(name: str, scale: int) -> tuple[list[str], Image, Image]:
-    stored = _read(name)
-    depth = sum(key.startswith("trunk.") and key.endswith(".weights") for key in stored)
-    layers = [f"stem.{scale}", *(f"trunk.{index}" for index in range(depth)), f"head.{scale}"]
+    stored = read_weights(name)
+    layers = [f"stem.{scale}", *trunk_of(stored), f"head.{scale}"]
     kernels = [stored[f"{layer}.weights"] for layer in layers]
     kernels[-1] = np.pad(kernels[-1], [(0, -len(kernels[-1]) % BLOCK), (0, 0), (0, 0), (0, 0)])
     channels = np.array([kernels[0].shape[1], *map(len, kernels)])

@@ -1,6 +1,8 @@
 """From planes to phases: the linear upscaler, plus what a network adds, plus weighted detail."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from upsight_sink.sr.neural.network import Network
 from upsight_sink.sr.neural.planes import Scratch, size_of
 from upsight_sink.sr.neural.transfer import Candidate
 from upsight_sink.sr.workers import Workers
+
+# A band also computes a row above and below for each layer, so a thinner one would be mostly overlap.
+_LEAST_ROWS = 24
 
 
 def describe(
@@ -31,23 +36,39 @@ def describe(
     return groups
 
 
-def render(
-    network: Network,
-    groups: Image,
-    low: Image,
-    taps: Image,
-    candidates: Sequence[Candidate],
-    scratch: Scratch,
-    workers: Workers,
-) -> Image:
-    """The phases of the planes `low`, followed by the weights that each candidate's phases got."""
-    phases = len(low) * len(taps) ** 2
-    count = phases * (1 + len(candidates))
-    outputs = scratch.planes(f"{count} outputs for {len(low)}", count, size_of(low))
-    network.run(groups, outputs, workers)
-    add_upscaled(outputs, low, taps, workers)
-    for index, candidate in enumerate(candidates, 1):
-        transfer.add_detail(outputs, outputs[index * phases :], candidate, workers)
+@dataclass(frozen=True)
+class Rendering:
+    """One network's work on the planes `low`. Every step of it stays within a band of rows."""
+
+    network: Network
+    groups: Image
+    low: Image
+    taps: Image
+    candidates: Sequence[Candidate]
+    scratch: Scratch
+
+    @cached_property
+    def outputs(self) -> Image:
+        """The phases of `low`, followed by the weights that each candidate's phases got."""
+        count = len(self.low) * len(self.taps) ** 2 * (1 + len(self.candidates))
+        return self.scratch.planes(f"{count} outputs for {len(self.low)}", count, size_of(self.low))
+
+    def fill(self, start: int, stop: int) -> None:
+        self.network.fill(self.groups, self.outputs, start, stop)
+        add_upscaled(self.outputs, self.low, self.taps, start, stop)
+        for index, candidate in enumerate(self.candidates, 1):
+            weights = self.outputs[index * len(candidate.detail) :]
+            transfer.add_detail(self.outputs, weights, candidate.detail, start, stop)
+
+
+def render(renderings: Sequence[Rendering], workers: Workers) -> list[Image]:
+    outputs = [rendering.outputs for rendering in renderings]
+
+    def fill(start: int, stop: int) -> None:
+        for rendering in renderings:
+            rendering.fill(start, stop)
+
+    workers.bands(fill, outputs[0].shape[1], _LEAST_ROWS)
     return outputs
 
 

@@ -1,22 +1,26 @@
-"""The networks in PyTorch, rounding as the kernels do. Needs the `train` extra."""
+"""The networks in PyTorch, rounding as the kernels do. Training and `--device` share it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from upsight_common.images import Image
-from upsight_common.optics import Optics
-from upsight_sink.sr.neural.network import HIDDEN_UNIT, INPUT_UNIT, conditions
+from upsight_common.optics import SCALES, Optics
+from upsight_sink.sr.neural.network import HIDDEN_UNIT, INPUT_UNIT, conditions, trunk_of
 from upsight_sink.sr.noise import Noise
 
 _TUNER_WIDTH = 24
 _LARGEST_WEIGHT = 64
 
 
-def _rounded(values: Tensor) -> Tensor:
-    """Round, but let the gradient pass as if nothing had happened."""
-    return values + (values.round() - values).detach()
+Affine = tuple[Tensor, Tensor]
+"""A gain and a bias for each channel of a layer: (batch, channels, 1, 1)."""
+
+
+def _passing(values: Tensor, whole: Tensor) -> Tensor:
+    """`whole`, but with the gradient of `values`, as if they had not been rounded."""
+    return values + (whole - values).detach()
 
 
 class Layer(nn.Module):
@@ -31,13 +35,16 @@ class Layer(nn.Module):
     def quantized(self) -> tuple[Tensor, Tensor]:
         """Whole-number weights, and what one step is worth in each output channel."""
         steps = self.kernel.detach().abs().amax((1, 2, 3)).clamp(min=1e-8) / _LARGEST_WEIGHT
-        return _rounded(self.kernel / steps[:, None, None, None]), steps
+        weights = self.kernel / steps[:, None, None, None]
+        return _passing(weights, weights.round()), steps
 
-    def forward(self, levels: Tensor, unit: float, camera: Tensor) -> Tensor:
-        weights, steps = self.quantized()
+    def tuned(self, camera: Tensor, unit: float) -> Affine:
         gain, bias = (camera @ self.tuning.T + self.affine)[:, :, None, None].chunk(2, 1)
-        sums = nn.functional.conv2d(levels, weights.to(levels.dtype), padding=1)
-        return sums * (gain * (steps * unit)[:, None, None]) + bias
+        return gain * (self.quantized()[1] * unit)[:, None, None], bias
+
+    def forward(self, levels: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
+        sums = nn.functional.conv2d(levels, self.quantized()[0].to(levels.dtype), padding=1)
+        return (sums * gain + bias).float()
 
 
 class TorchNetwork(nn.Module):
@@ -53,11 +60,22 @@ class TorchNetwork(nn.Module):
     def forward(self, features: Tensor, told: Tensor, scale: int) -> Tensor:
         """`features` holds the signed bytes as floats of any precision: (batch, channels, height, width)."""
         camera = self.tuner(told).tanh()
-        levels, unit = features, INPUT_UNIT
-        for layer in (self.stem[str(scale)], *self.trunk):
-            values = layer(levels, unit, camera) / HIDDEN_UNIT
-            levels, unit = _rounded(values.clamp(0, 255)).to(features.dtype), HIDDEN_UNIT
-        return self.head[str(scale)](levels, unit, camera)
+        *hidden, last = (
+            layer.tuned(camera, HIDDEN_UNIT if index else INPUT_UNIT)
+            for index, layer in enumerate(self.layers(scale))
+        )
+        in_levels = [(gain / HIDDEN_UNIT, bias / HIDDEN_UNIT + 0.5) for gain, bias in hidden]
+        return self.convolve(features, scale, [*in_levels, last])
+
+    def convolve(self, levels: Tensor, scale: int, affines: Sequence[Affine]) -> Tensor:
+        *hidden, head = self.layers(scale)
+        for layer, affine in zip(hidden, affines, strict=False):
+            values = layer(levels, *affine).clamp(0, 255)
+            levels = _passing(values, values.floor()).to(levels.dtype)
+        return head(levels, *affines[-1])
+
+    def layers(self, scale: int) -> list[Layer]:
+        return [self.stem[str(scale)], *self.trunk, self.head[str(scale)]]
 
     def to_arrays(self) -> dict[str, Image]:
         """The content of a weight file."""
@@ -69,10 +87,18 @@ class TorchNetwork(nn.Module):
                 del arrays[f"{name}.kernel"]
         return {name: value.detach().cpu().numpy().copy() for name, value in arrays.items()}
 
-    def load_arrays(self, arrays: Mapping[str, Image]) -> None:
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Image]) -> "TorchNetwork":
+        ends = {
+            scale: (arrays[f"stem.{scale}.weights"].shape[1], len(arrays[f"head.{scale}.weights"]))
+            for scale in SCALES
+            if f"stem.{scale}.weights" in arrays
+        }
+        network = cls(ends, len(arrays["stem.2.weights"]), len(trunk_of(arrays)))
         state = {name: torch.from_numpy(value) for name, value in arrays.items()}
         for name in [key.removesuffix(".steps") for key in state if key.endswith(".steps")]:
             state[f"{name}.kernel"] = (
                 state.pop(f"{name}.weights") * state.pop(f"{name}.steps")[:, None, None, None]
             )
-        self.load_state_dict(state)
+        network.load_state_dict(state)
+        return network

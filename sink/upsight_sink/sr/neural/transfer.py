@@ -117,10 +117,6 @@ def describe(frame: Image, candidate: Candidate, groups: Image, workers: Workers
     workers.bands(partial(_describe_rows, frame, candidate.seen, candidate.detail, groups), frame.shape[1])
 
 
-def add_detail(phases: Image, weights: Image, candidate: Candidate, workers: Workers) -> None:
-    workers.bands(partial(_add_detail_rows, phases, weights, candidate.detail), phases.shape[1])
-
-
 @inline
 def _tap(tap: int, fraction: Vector) -> Vector:
     return ((fraction * _DOWN[3, tap] + _DOWN[2, tap]) * fraction + _DOWN[1, tap]) * fraction + _DOWN[0, tap]
@@ -210,7 +206,7 @@ def _describe_rows(frame: Image, seen: Image, detail: Image, groups: Image, star
 
 
 @kernel
-def _add_detail_rows(phases: Image, weights: Image, detail: Image, start: int, stop: int) -> None:
+def add_detail(phases: Image, weights: Image, detail: Image, start: int, stop: int) -> None:
     for phase in range(len(detail)):
         for y in range(start, stop):
             for x in range(0, width_of(phases), LANES):
