@@ -22,7 +22,7 @@ optional. Flags take precedence, paths start from the file's folder, and an unkn
 
 SECTIONS: list[tuple[str, str, type[Table]]] = [
     ("Sink", "", SinkSettings),
-    ("A stream in the sink", "Under `[streams.NAME]`. The first four override the sink's.", StreamSettings),
+    ("A stream in the sink", "Under `[streams.NAME]`. The first five override the sink's.", StreamSettings),
     ("Node", "", NodeSettings),
 ]
 

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Protocol
 
 from upsight_common.frames import Frame
-from upsight_sink.restorer import Restorer
+from upsight_sink.restorer import Restorer, camera_pairs
 from upsight_sink.settings import SinkSettings
-from upsight_sink.sr.enhancer import Enhancer
+from upsight_sink.sr.device import check_device
 from upsight_sink.sr.workers import Workers
 
 
@@ -28,10 +28,22 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+def create_pool(settings: SinkSettings) -> Pool:
+    """It checks its settings now, and starts nothing before `warm_up`."""
+    if settings.ray is None:
+        return ThreadPool(settings)
+
+    from upsight_sink.cluster.pool import RayPool
+
+    return RayPool(settings, settings.ray)
+
+
 class ThreadPool:
     """This machine's cores. A frame's bands run on whichever threads have no frame of their own."""
 
     def __init__(self, settings: SinkSettings) -> None:
+        for kind in settings.kinds_of_work():
+            check_device(kind.device)
         self._settings = settings
         self._workers = Workers(settings.workers)
         self.capacity = self._workers.count
@@ -40,9 +52,8 @@ class ThreadPool:
             self._restorer(stream)
 
     def warm_up(self) -> None:
-        everyone = [self._settings, *map(self._settings.for_stream, self._settings.streams)]
-        for method in {own.method for own in everyone}:
-            Enhancer(method=method, workers=self._workers).warm_up()
+        for kind in self._settings.kinds_of_work():
+            Restorer(kind, (), self._workers).warm_up()
 
     def submit(self, frame: Frame, references: Sequence[Frame | None]) -> Future[Frame]:
         return self._workers.submit(partial(self._restorer(frame.stream).restore, frame, references))
@@ -56,5 +67,6 @@ class ThreadPool:
 
     def _restorer(self, stream: str) -> Restorer:
         if stream not in self._restorers:
-            self._restorers[stream] = Restorer(self._settings.for_stream(stream), self._workers)
+            own = self._settings.for_stream(stream)
+            self._restorers[stream] = Restorer(own, camera_pairs(own), self._workers)
         return self._restorers[stream]

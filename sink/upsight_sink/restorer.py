@@ -11,9 +11,10 @@ from upsight_common.codecs import MalformedError
 from upsight_common.frames import Frame, Picture, Role, Treatment
 from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair
+from upsight_common.images import Image
 from upsight_common.limits import check_size
 from upsight_common.logs import Complaints
-from upsight_common.optics import SCALES
+from upsight_common.optics import implied_scale
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import most_blur
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 GAP_SECONDS = 0.5
 """After frames have been missing for this long, the earlier ones say nothing about the next."""
 DISTRUST_SECONDS = 60.0
+REFERENCE_ROLES = "high", "high_depth"
 
 
 @dataclass
@@ -37,14 +39,20 @@ class _Guide:
 
 
 class Restorer:
-    def __init__(self, settings: StreamSettings, workers: Workers) -> None:
+    def __init__(
+        self, settings: StreamSettings, cameras: Sequence[CameraPair | None], workers: Workers
+    ) -> None:
+        """`cameras` come from `camera_pairs`, which may have run on another machine."""
         self._settings, self._workers = settings, workers
-        self._guides = [_Guide(cameras) for cameras in _camera_pairs(settings)]
+        self._guides = [_Guide(pair) for pair in cameras]
         self._enhancer: Enhancer | None = None
         self._camera: object = None
         self._last: Frame | None = None
         self._implied_scale = 2
         self._complaints = Complaints(log)
+
+    def warm_up(self) -> None:
+        Enhancer(method=self._settings.method, device=self._settings.device, workers=self._workers).warm_up()
 
     def restore(self, frame: Frame, references: Sequence[Frame | None]) -> Frame:
         """`references` has a place for each stream that the settings name; with none, `frame` is its own."""
@@ -62,10 +70,6 @@ class Restorer:
         high = enhancer.enhance(low.pixels(), [reference for _, reference in guidance] or None)
         report = enhancer.report
         assert report is not None
-        pictures: dict[Role, Picture] = {**frame.pictures, "enhanced": Picture.of(high)}
-        if guidance:
-            first = guidance[0][0].pictures
-            pictures |= {role: first[role] for role in first if role in ("high", "high_depth")}
         treatment = Treatment(
             report.method,
             scale,
@@ -76,13 +80,12 @@ class Restorer:
             time.perf_counter() - started,
         )
         use = enhancer.reference_use() if frame.explain else None
-        return replace(frame, pictures=pictures, treatment=treatment, reference_use=use)
+        return with_result(frame, references, Picture.of(high), treatment, use)
 
     def _scale_from(self, low: Picture, views: Sequence[Frame | None]) -> int:
         """It outlasts the reference that implied it, so that a stream keeps its size."""
         if view := next(filter(None, views), None):
-            ratio = view.pictures["high"].layout.width / low.layout.width
-            self._implied_scale = min(SCALES, key=lambda scale: abs(scale - ratio))
+            self._implied_scale = implied_scale(low.layout.width, view.pictures["high"].layout.width)
         return self._implied_scale
 
     def _enhancer_for(self, frame: Frame, scale: int) -> Enhancer:
@@ -95,7 +98,9 @@ class Restorer:
                 excess = f"{frame.stream}: a blur of {blur:g} is too wide for scale {scale}"
                 blur = most
                 self._complaints.warn("blur", f"{excess}; it is restored as if it were {blur:g}")
-            self._enhancer = Enhancer(scale, settings.method, blur, settings.noise, workers=self._workers)
+            self._enhancer = Enhancer(
+                scale, settings.method, blur, settings.noise, device=settings.device, workers=self._workers
+            )
             self._camera, self._guides = camera, [_Guide(guide.cameras) for guide in self._guides]
         elif frame.sequence > last.sequence + 1 and frame.moment - last.moment > GAP_SECONDS:
             self._enhancer.reset()
@@ -127,11 +132,26 @@ class Restorer:
         return reference if guide.trusted else Reference(image)
 
 
+def with_result(
+    frame: Frame,
+    references: Sequence[Frame | None],
+    enhanced: Picture,
+    treatment: Treatment,
+    reference_use: Image | None,
+) -> Frame:
+    """The finished frame. It also shows the first reference that went into it."""
+    pictures: dict[Role, Picture] = {**frame.pictures, "enhanced": enhanced}
+    if view := next((view for view in references if view and view.stream in treatment.references), None):
+        pictures |= {role: picture for role, picture in view.pictures.items() if role in REFERENCE_ROLES}
+    return replace(frame, pictures=pictures, treatment=treatment, reference_use=reference_use)
+
+
 def _depth(frame: Frame, role: Role) -> Depth | None:
     return frame.pictures[role].depth() if role in frame.pictures else None
 
 
-def _camera_pairs(settings: StreamSettings) -> Sequence[CameraPair | None]:
+def camera_pairs(settings: StreamSettings) -> Sequence[CameraPair | None]:
+    """For each reference, its place in the rig. This reads the calibration files."""
     low, *others = settings.cameras or map(str, range(settings.camera_count))
     if not settings.calibration:
         return [None] * len(others)

@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, model_validator
 
 from upsight_common.errors import InputError
+from upsight_common.frames import Name
 from upsight_common.geometry.rig import LengthUnit
 from upsight_common.link.address import NODES_ADDRESS, SUBSCRIBERS_ADDRESS, Address
 from upsight_common.optics import SCALES
 from upsight_common.settings import ONE_OR_MORE, Endpoint, FilePath, Scale, Settings, Table
-from upsight_common.wire import Name
+from upsight_sink.sr.device import CPU
 from upsight_sink.sr.method import METHODS, most_blur
 from upsight_sink.sr.noise import MOST_NOISE
 
@@ -20,14 +21,20 @@ def _known_method(name: str) -> str:
     return name
 
 
-def _host_and_port(text: str) -> str:
-    if text == "off":
-        return text
+def _host_and_port(text: str, advice: str) -> str:
     try:
-        endpoint = Address.parse("tcp://" + text.removeprefix("http://").removesuffix("/")).endpoint
+        return Address.parse(f"tcp://{text}").endpoint.removeprefix("tcp://")
     except InputError:
-        raise ValueError("must be HOST:PORT, as in 127.0.0.1:5550, or off") from None
-    return endpoint.removeprefix("tcp://")
+        raise ValueError(f"must be HOST:PORT, as in {advice}") from None
+
+
+def _http_address(text: str) -> str:
+    bare = text.removeprefix("http://").removesuffix("/")
+    return text if text == "off" else _host_and_port(bare, "127.0.0.1:5550, or off")
+
+
+def _ray_address(text: str) -> str:
+    return text if text == "local" else _host_and_port(text, "head.lan:6379 with no ray://, or local")
 
 
 def _on_this_machine(endpoint: str) -> str:
@@ -54,6 +61,8 @@ class Restoration(Table):
     noise: float | None = Field(
         default=None, ge=0, le=MOST_NOISE, description="In grey levels. By default estimated."
     )
+
+    device: str = Field(default=CPU, description="Where the networks run: cpu, cuda or cuda:N.")
 
     @model_validator(mode="after")
     def _blur_fits(self) -> "Restoration":
@@ -97,7 +106,7 @@ class SinkSettings(Restoration, Settings):
     plain: Annotated[Endpoint, AfterValidator(_on_this_machine)] | None = Field(
         default=None, description="Where stock ZeroMQ SUB sockets connect: a loopback or ipc address."
     )
-    http: Annotated[str, AfterValidator(_host_and_port)] = Field(
+    http: Annotated[str, AfterValidator(_http_address)] = Field(
         default="127.0.0.1:5550", description="HOST:PORT of the console, MJPEG and metrics, or off."
     )
     password_file: FilePath | None = Field(
@@ -112,7 +121,26 @@ class SinkSettings(Restoration, Settings):
     )
     require_keys: bool = Field(default=False, description="Ask for keys on loopback and ipc addresses too.")
     workers: int | None = Field(
-        default=None, ge=1, le=1024, description="Threads. By default one for each core."
+        default=None,
+        ge=1,
+        le=1024,
+        description="Threads. By default one for each core; with Ray, up to 4 for each stream.",
+    )
+    ray: Annotated[str, AfterValidator(_ray_address)] | None = Field(
+        default=None,
+        description="HOST:PORT of a [Ray cluster](scaling.md) to work on, or local to start one.",
+    )
+    ray_cores: float = Field(
+        default=0.1, ge=0.001, le=1, description="The share of a core that Ray sets aside for each stream."
+    )
+    ray_gpus: float = Field(
+        default=0.125, ge=0.001, le=1, description="The share of a GPU, for each stream whose device is cuda."
+    )
+    ray_deadline: float = Field(
+        default=1.0,
+        gt=0,
+        le=600,
+        description="Seconds that a frame may take on Ray. A slow stream gets four times its own pace.",
     )
     pair_tolerance: float = Field(
         default=0.02,
@@ -132,6 +160,11 @@ class SinkSettings(Restoration, Settings):
         if self.plain and self.require_keys:
             raise ValueError("plain takes no keys, which would defeat require_keys: give one of them")
         return self
+
+    def kinds_of_work(self) -> list[StreamSettings]:
+        """Each pair of method and device that a stream may come to need."""
+        everyone = self, *map(self.for_stream, self.streams)
+        return list({StreamSettings(method=own.method, device=own.device): None for own in everyone})
 
     def for_stream(self, name: str) -> StreamSettings:
         own = self.streams.get(name, StreamSettings())

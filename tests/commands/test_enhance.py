@@ -15,7 +15,7 @@ from upsight_common.files import read_map
 from upsight_common.geometry.rig import Rig
 from upsight_common.images import quantize
 from upsight_common.optics import Optics
-from upsight_sink.offline.pictures import Picture, load_picture, save_picture
+from upsight_sink.offline.pictures import Bitmap, load_picture, save_picture
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8), (37, 23))
 ALPHA = np.tile(np.linspace(0, 255, 37).astype(np.uint8), (23, 1))
@@ -85,7 +85,7 @@ def test_a_folder_as_people_have_it(enhance, tmp_path):
 def test_formats_keep_what_they_can_hold(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     for name in ("a.tif", "a.webp", "a.jpg"):
-        save_picture(Picture(DEEP[..., :3], DEEP[..., 3], profile), tmp_path / name)
+        save_picture(Bitmap(DEEP[..., :3], DEEP[..., 3], profile), tmp_path / name)
     tiff, webp, jpeg = (load_picture(tmp_path / name) for name in ("a.tif", "a.webp", "a.jpg"))
     np.testing.assert_array_equal(np.dstack([tiff.image, tiff.alpha]), DEEP)
     np.testing.assert_array_equal(webp.alpha, quantize(DEEP[..., 3] / 257))

@@ -1,18 +1,25 @@
 """`upsight enhance`"""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from upsight.commands._flags import Device, Ray
 from upsight.commands._terminal import progress_bar, two_numbers
 from upsight_common.errors import InputError
 
 if TYPE_CHECKING:
-    from upsight_common.frames import Treatment
     from upsight_common.geometry.pair import CameraPair
-    from upsight_sink.sr.enhancer import Report
+    from upsight_sink.offline.job import Job
+    from upsight_sink.offline.recording import RecordingJob
+    from upsight_sink.offline.runner import Runner
+
+GUIDANCE = {
+    "single": "no reference used",
+    "matched": "matched reference",
+    "depth": "reference placed by depth",
+}
 
 
 def _rig_option(help: str, metavar: str = "FILE") -> Any:
@@ -41,6 +48,8 @@ def enhance(
         float, typer.Option(min=0.01, max=1000, help="Frames a second, for pictures to video.")
     ] = 30,
     stream: Annotated[str | None, typer.Option(help="Which, if a recording has several.")] = None,
+    device: Device = None,
+    ray: Ray = None,
     reference: Annotated[
         list[Path] | None,
         _rig_option("That view: a picture, folder, video, or stream of IN. Repeat it for two."),
@@ -77,14 +86,17 @@ def enhance(
     upsight enhance left.png -o sharp.png --reference right.png --calibration rig.yaml --depth left-depth.png
 
     upsight enhance incident.mcap -o incident.mp4 --method best --stream left --reference right
+
+    upsight enhance night.mp4 -o sharp.mp4 --method best --ray head.lan:6379
     """
     from upsight_common.recording import is_recording
     from upsight_sink.offline.footage import open_footage
     from upsight_sink.offline.guide import Guide, Maps
-    from upsight_sink.offline.job import Job
-    from upsight_sink.sr.enhancer import Enhancer
+    from upsight_sink.offline.job import Job, Recipe
+    from upsight_sink.sr.device import CPU
 
-    views = reference or []
+    views, device = reference or [], device or CPU
+    runner = _runner(ray, device)
     if is_recording(source):
         from upsight_sink.offline.recording import plan
 
@@ -95,14 +107,13 @@ def enhance(
             "scale": scale,
             "blur": blur,
             "noise": noise,
+            "device": device,
             "references": [str(view) for view in views],
             "calibration": calibration,
             "calibration_unit": calibration_unit,
             "cameras": cameras and cameras.split(","),
         }
-        redo = plan(source, stream, flags, output)
-        done = _follow(redo.run(), source, redo.recording.counts[redo.stream])
-        _sum_up(output, done, redo.treatment)
+        _follow(plan(source, stream, flags, output), runner, source.name)
         return
     if stream:
         raise InputError(f"--stream picks a stream of a recording, which {source} is not")
@@ -137,40 +148,36 @@ def enhance(
         )
         for index, view in enumerate(views)
     ]
-    job = Job(
-        footage,
-        output,
-        lambda scale: Enhancer(scale, method, blur, noise),
-        scale,
-        guides,
-        calibration or (),
-        rate,
-        separate,
-    )
-    done = _follow(job.run(), source, footage.count)
-    _sum_up(output, done, job.enhancer.report if job.enhancer else None)
+    recipe = Recipe(scale, method, blur, noise, device, separate)
+    _follow(Job(footage, output, recipe, guides, calibration or (), rate), runner, source.name)
 
 
-def _follow(frames: Iterable[str], source: Path, count: int | None) -> int:
+def _runner(ray: str | None, device: str) -> "Runner":
+    if ray is None:
+        from upsight_sink.offline.runner import LocalRunner
+        from upsight_sink.sr.device import check_device
+
+        check_device(device)
+        return LocalRunner()
+
+    from upsight_sink.cluster.runner import RayRunner
+    from upsight_sink.settings import SinkSettings
+
+    return RayRunner(str(SinkSettings.read(None, {"ray": ray}).ray), device)
+
+
+def _follow(job: "Job | RecordingJob", runner: "Runner", title: str) -> None:
     with progress_bar() as progress:
-        task = progress.add_task(source.name, total=count)
+        task = progress.add_task(title, total=job.count)
         done = 0
-        for done, _ in enumerate(frames, 1):
+        for done, _ in enumerate(job.run(runner), 1):
             progress.update(task, completed=done)
         progress.update(task, total=done)
-    return done
-
-
-def _sum_up(output: Path, done: int, report: "Report | Treatment | None") -> None:
+    report = job.report
     assert report is not None
-    guidance = {
-        "single": "no reference used",
-        "matched": "matched reference",
-        "depth": "reference placed by depth",
-    }
     print(
-        f"{output}: {done} frame{'s' * (done != 1)}, x{report.scale}, {report.method}, "
-        f"blur {report.blur:.2f}, noise {report.noise:.1f}, {guidance[report.guidance]}"
+        f"{job.output}: {done} frame{'s' * (done != 1)}, x{report.scale}, {report.method}, "
+        f"blur {report.blur:.2f}, noise {report.noise:.1f}, {GUIDANCE[report.guidance]}"
     )
 
 

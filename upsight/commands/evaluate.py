@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from upsight.commands._flags import Device
 from upsight.commands._terminal import progress_bar
 from upsight_common.errors import InputError
 
@@ -43,6 +44,7 @@ def evaluate(
         bool, typer.Option("--sequence", help="A folder's pictures are successive frames of one camera.")
     ] = False,
     frames: Annotated[int, typer.Option(min=1, help="How many frames of a video or sequence to use.")] = 10,
+    device: Device = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")] = False,
     sheet: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save crops of the results, side by side.")
@@ -59,13 +61,14 @@ def evaluate(
     from upsight_sink.evaluation.protocol import Protocol
     from upsight_sink.evaluation.run import Evaluator
     from upsight_sink.evaluation.scenes import find_scenes
-    from upsight_sink.offline.pictures import Picture, save_picture
+    from upsight_sink.offline.pictures import Bitmap, save_picture
+    from upsight_sink.sr.device import CPU
     from upsight_sink.sr.method import METHODS
 
     blur = scale / 2 if blur is None else blur
     protocol = Protocol(scale, blur, noise, jpeg, luma, blind, not no_depth, seed)
     methods = [name.strip() for names in method or METHODS for name in names.split(",")]
-    evaluator = Evaluator(protocol, methods)
+    evaluator = Evaluator(protocol, methods, device or CPU)
     scenes = [scene for path in paths for scene in find_scenes(path, sequence)]
     if sheet:
         if sheet.suffix.lower() not in PICTURE_SUFFIXES:
@@ -91,6 +94,6 @@ def evaluate(
         print(protocol)
         Console().print(report.as_table(results))
     if sheet:
-        save_picture(Picture(report.as_sheet(results)), sheet)
+        save_picture(Bitmap(report.as_sheet(results)), sheet)
     if len(results) < len(scenes):
         raise InputError(f"{len(scenes) - len(results)} of {len(scenes)} scenes could not be scored")

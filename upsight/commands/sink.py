@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from upsight.commands._flags import JsonLogs
+from upsight.commands._flags import Device, JsonLogs, Ray
 
 GRACE_SECONDS = 3
 
@@ -40,6 +40,8 @@ def sink(
     ] = None,
     method: Annotated[str | None, typer.Option(help="live (the default), best, paper or bicubic.")] = None,
     workers: Annotated[int | None, typer.Option(help="Threads; by default one for each core.")] = None,
+    device: Device = None,
+    ray: Ray = None,
     keys: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Of `upsight keys`, if not the default one.")
     ] = None,
@@ -54,6 +56,8 @@ def sink(
     upsight sink --scale 3
 
     upsight sink sink.toml --listen 'tcp://*:5551'
+
+    upsight sink --ray head.lan:6379
     """
     from upsight_common.logs import start_logging
     from upsight_common.service import on_stop_signal
@@ -76,6 +80,8 @@ def sink(
         "scale": scale,
         "method": method,
         "workers": workers,
+        "device": device,
+        "ray": ray,
         "keys": keys and keys.absolute(),
         "require_keys": require_keys or None,
     }

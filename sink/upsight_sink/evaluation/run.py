@@ -11,6 +11,7 @@ from upsight_common.images import Image
 from upsight_sink.evaluation.protocol import Protocol, Trial
 from upsight_sink.evaluation.scenes import Scene
 from upsight_sink.evaluation.sheet import Crops, cut_crops
+from upsight_sink.sr.device import CPU
 from upsight_sink.sr.enhancer import Enhancer
 
 
@@ -38,10 +39,12 @@ class Result:
 
 
 class Evaluator:
-    def __init__(self, protocol: Protocol, methods: Sequence[str]) -> None:
+    def __init__(self, protocol: Protocol, methods: Sequence[str], device: str = CPU) -> None:
         self._protocol = protocol
         told = (None, None) if protocol.blind else (protocol.blur, protocol.noise)
-        self._enhancers = {method: Enhancer(protocol.scale, method, *told) for method in methods}
+        self._enhancers = {
+            method: Enhancer(protocol.scale, method, *told, device=device) for method in methods
+        }
 
     def warm_up(self) -> None:
         """So that no time includes compiling."""

@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING
 
 from upsight_common.errors import InputError
 from upsight_common.files import PICTURE_SUFFIXES, list_pictures
-from upsight_sink.offline.pictures import Picture, load_picture
+from upsight_sink.offline.pictures import Bitmap, load_picture
 
 if TYPE_CHECKING:
     from upsight_sink.offline.video import VideoFile
 
 
 @dataclass(frozen=True)
-class Frame:
+class Entry:
+    """A frame that has yet to be loaded."""
+
     name: str
     """Its file name in an output folder."""
-    load: Callable[[], Picture]
+    load: Callable[[], Bitmap]
     time: Fraction | None = None
     """Seconds since the start, where the footage has times."""
 
@@ -27,14 +29,11 @@ class Frame:
 @dataclass(frozen=True)
 class Footage:
     path: Path
-    frames: Iterable[Frame]
+    frames: Iterable[Entry]
     files: list[Path]
     """Every file that it is read from."""
     video: "VideoFile | None" = None
-
-    @property
-    def is_still(self) -> bool:
-        return self.video is None and not self.path.is_dir()
+    is_still: bool = False
 
     @property
     def count(self) -> int | None:
@@ -42,18 +41,24 @@ class Footage:
         return self.video.count if self.video else len(self.files)
 
 
+def frame_name(number: int) -> str:
+    """For frames that have no name of their own. The first is number 1."""
+    return f"{number:06}.png"
+
+
 def open_footage(path: Path) -> Footage:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")
     if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
         files = list_pictures(path) if path.is_dir() else [path]
-        return Footage(path, [Frame(file.name, partial(load_picture, file)) for file in files], files)
+        entries = [Entry(file.name, partial(load_picture, file)) for file in files]
+        return Footage(path, entries, files, is_still=not path.is_dir())
 
     from upsight_sink.offline.video import VideoFile
 
     video = VideoFile(path)
     frames = (
-        Frame(f"{number:06}.png", partial(Picture, image), time)
+        Entry(frame_name(number), partial(Bitmap, image), time)
         for number, (image, time) in enumerate(video.frames(), 1)
     )
     return Footage(path, frames, [path], video)

@@ -1,81 +1,142 @@
 """Enhancing footage, frame by frame."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 from upsight_common.errors import InputError
 from upsight_common.images import Image
-from upsight_common.optics import SCALES
+from upsight_common.optics import implied_scale
 from upsight_sink.offline.footage import Footage
 from upsight_sink.offline.guide import Guide
 from upsight_sink.offline.outputs import is_video, open_output
-from upsight_sink.offline.pictures import Picture
+from upsight_sink.offline.pictures import Bitmap
+from upsight_sink.offline.runner import Runner
 from upsight_sink.sr.bicubic import bicubic
-from upsight_sink.sr.enhancer import Enhancer
+from upsight_sink.sr.cuts import CutDetector
+from upsight_sink.sr.enhancer import Enhancer, Report
 from upsight_sink.sr.reference import Reference
+from upsight_sink.sr.workers import Workers
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    scale: int | None
+    method: str
+    blur: float | None
+    noise: float | None
+    device: str
+    separate: bool
+    """Whether each picture stands alone, and is not the next frame of one camera."""
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    name: str
+    time: Fraction | None
+    bitmap: Bitmap
+    scale: int
+    references: list[Reference]
+
+
+@dataclass(frozen=True)
+class _Enhanced:
+    name: str
+    time: Fraction | None
+    bitmap: Bitmap
+    report: Report
 
 
 @dataclass
 class Job:
     footage: Footage
     output: Path
-    create_enhancer: Callable[[int], Enhancer]
-    """Given the scale."""
-    scale: int | None = None
-    guides: Sequence[Guide] = ()
-    other_inputs: Sequence[Path] = ()
-    rate: float = 30.0
+    recipe: Recipe
+    guides: Sequence[Guide]
+    other_inputs: Sequence[Path]
+    rate: float
     """Of a video that is made from pictures."""
-    separate: bool = False
-    """Whether each picture stands alone, and is not the next frame of one camera."""
-    enhancer: Enhancer | None = None
+    report: Report | None = None
+    """Of the last frame."""
+    unreadable: int = 0
 
-    def run(self) -> Iterator[str]:
+    @property
+    def count(self) -> int | None:
+        return self.footage.count
+
+    def run(self, runner: Runner) -> Iterator[str]:
         """Yield each frame's name once it is enhanced. The output is complete when the iteration ends."""
         inputs = [*self.footage.files, *self.other_inputs, *(f for guide in self.guides for f in guide.files)]
-        unreadable = 0
-        with open_output(self.output, self.footage, inputs, self.rate) as write:
-            for frame in self.footage.frames:
-                loaders = [guide.advance() for guide in self.guides]
-                try:
-                    picture = frame.load()
-                except InputError as error:
-                    # One damaged picture should not cost the rest of a folder.
-                    if not self.footage.path.is_dir() or is_video(self.output):
-                        raise
-                    log.error("%s", error)
-                    unreadable += 1
-                    continue
-                write(frame, self._enhance(picture, [load() for load in loaders]))
+        cuts = CutDetector()
+        results = runner.run(
+            partial(_Step, self.recipe),
+            self._load(),
+            lambda frame: self.recipe.separate or cuts.is_cut(frame.bitmap.image),
+        )
+        with open_output(self.output, self.footage, inputs, self.rate) as write, closing(results):
+            for frame in results:
+                write(frame.name, frame.time, frame.bitmap)
+                self.report = frame.report
                 yield frame.name
-        if unreadable:
+        if self.unreadable:
             raise InputError(
-                f"{unreadable} of {self.footage.count} pictures could not be read; the rest are done"
+                f"{self.unreadable} of {self.count} pictures could not be read; the rest are done"
             )
 
-    def _enhance(self, picture: Picture, references: list[Reference]) -> Picture:
-        low = picture.image
-        scale = self.scale or (_scale_between(low, references[0].image) if references else 2)
-        if self.enhancer is None or self.enhancer.scale != scale:
-            self.enhancer = self.create_enhancer(scale)
-        elif self.separate:
-            self.enhancer.reset()
-        checked = [
-            guide.checked(view, low, scale) for guide, view in zip(self.guides, references, strict=True)
-        ]
-        alpha = None if picture.alpha is None else bicubic(picture.alpha, scale)
-        return replace(picture, image=self.enhancer.enhance(low, checked or None), alpha=alpha)
+    def _load(self) -> Iterator[_Loaded]:
+        for entry in self.footage.frames:
+            loaders = [guide.advance() for guide in self.guides]
+            try:
+                bitmap = entry.load()
+            except InputError as error:
+                # One damaged picture should not cost the rest of a folder.
+                if not self.footage.path.is_dir() or is_video(self.output):
+                    raise
+                log.error("%s", error)
+                self.unreadable += 1
+                continue
+            low, views = bitmap.image, [load() for load in loaders]
+            scale = self.recipe.scale or (_scale_between(low, views[0].image) if views else 2)
+            checked = [
+                guide.checked(view, low, scale) for guide, view in zip(self.guides, views, strict=True)
+            ]
+            yield _Loaded(entry.name, entry.time, bitmap, scale, checked)
+
+
+class _Step:
+    def __init__(self, recipe: Recipe, workers: Workers) -> None:
+        self._recipe, self._workers = recipe, workers
+        self._enhancer: Enhancer | None = None
+
+    def __call__(self, frame: _Loaded) -> _Enhanced:
+        recipe, bitmap = self._recipe, frame.bitmap
+        if self._enhancer is None or self._enhancer.scale != frame.scale or recipe.separate:
+            self._enhancer = Enhancer(
+                frame.scale,
+                recipe.method,
+                recipe.blur,
+                recipe.noise,
+                device=recipe.device,
+                workers=self._workers,
+            )
+        image = self._enhancer.enhance(bitmap.image, frame.references)
+        alpha = None if bitmap.alpha is None else bicubic(bitmap.alpha, frame.scale)
+        assert self._enhancer.report is not None
+        return _Enhanced(
+            frame.name, frame.time, replace(bitmap, image=image, alpha=alpha), self._enhancer.report
+        )
 
 
 def _scale_between(low: Image, reference: Image) -> int:
-    ratio = reference.shape[1] / low.shape[1]
-    if ratio <= 1:
+    if reference.shape[1] <= low.shape[1]:
         raise InputError(
             f"the reference is {reference.shape[1]} pixels wide and the picture {low.shape[1]}: "
             "the reference must be the larger of the two, or --scale must be given"
         )
-    return min(SCALES, key=lambda scale: abs(scale - ratio))
+    return implied_scale(low.shape[1], reference.shape[1])

@@ -10,10 +10,11 @@ from typing import TypeAlias
 
 from upsight_common.errors import InputError
 from upsight_common.files import PICTURE_SUFFIXES, refuse_overwriting
-from upsight_sink.offline.footage import Footage, Frame
-from upsight_sink.offline.pictures import Picture, save_picture
+from upsight_sink.offline.footage import Footage
+from upsight_sink.offline.pictures import Bitmap, save_picture
 
-Write: TypeAlias = Callable[[Frame, Picture], None]
+Write: TypeAlias = Callable[[str, Fraction | None, Bitmap], None]
+"""Takes a frame's name and time, as an `Entry` has them."""
 
 VIDEO_SUFFIXES = (".mp4", ".webm", ".mkv", ".mov", ".m4v")
 
@@ -26,16 +27,14 @@ def is_video(path: Path) -> bool:
 def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: float) -> Iterator[Write]:
     """Everything that can be refused is refused here, before any work is done."""
     if is_video(path):
-        from upsight_sink.offline.video import writing_video
+        from upsight_sink.offline.video_output import writing_video
 
         refuse_overwriting([path], inputs)
         pace = footage.video.rate if footage.video else Fraction(rate).limit_denominator(1001)
         times = (number / pace for number in count())
         with writing_video(path, pace, footage.video) as video, _in_background() as later:
-            yield lambda frame, picture: later(
-                lambda: video.write(
-                    picture.opaque().in_8_bits().image, next(times) if frame.time is None else frame.time
-                )
+            yield lambda name, time, bitmap: later(
+                lambda: video.write(bitmap.opaque().in_8_bits().image, next(times) if time is None else time)
             )
         return
     place = _picture_places(path, footage)
@@ -45,7 +44,7 @@ def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: fl
             f"{path} holds a video's frames, which would be mixed with these; name another folder"
         )
     with _in_background() as later:
-        yield lambda frame, picture: later(lambda: save_picture(picture, place(frame.name)))
+        yield lambda name, time, bitmap: later(lambda: save_picture(bitmap, place(name)))
 
 
 def _picture_places(path: Path, footage: Footage) -> Callable[[str], Path]:

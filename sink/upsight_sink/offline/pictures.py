@@ -29,12 +29,12 @@ SAVE_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class Bitmap:
     image: Image
     alpha: Image | None = None
     profile: bytes | None = None
 
-    def opaque(self) -> "Picture":
+    def opaque(self) -> "Bitmap":
         """Laid over white, so that what was hidden under the transparency stays hidden."""
         if self.alpha is None:
             return self
@@ -44,7 +44,7 @@ class Picture:
             self, image=quantize(white - cover * (white - self.image), self.image.dtype), alpha=None
         )
 
-    def in_8_bits(self) -> "Picture":
+    def in_8_bits(self) -> "Bitmap":
         if self.image.dtype == np.uint8:
             return self
         level = np.float32(grey_level(self.image))
@@ -52,7 +52,7 @@ class Picture:
         return replace(self, image=quantize(self.image / level), alpha=alpha)
 
 
-def load_picture(path: Path) -> Picture:
+def load_picture(path: Path) -> Bitmap:
     """The picture as a viewer shows it: upright, and with any palette looked up."""
     with naming(path):
         try:
@@ -66,7 +66,7 @@ def load_picture(path: Path) -> Picture:
             raise InputError("not a picture, or a damaged one") from None
 
 
-def save_picture(picture: Picture, path: Path) -> None:
+def save_picture(picture: Bitmap, path: Path) -> None:
     suffix = path.suffix.lower()
     picture = picture if suffix in WITH_ALPHA else picture.opaque()
     picture = picture if suffix in WITH_16_BITS else picture.in_8_bits()
@@ -84,7 +84,7 @@ def save_picture(picture: Picture, path: Path) -> None:
         file.save(draft, kind, icc_profile=picture.profile, **SAVE_OPTIONS.get(kind, {}))
 
 
-def _load(path: Path, file: Pillow.Image) -> Picture:
+def _load(path: Path, file: Pillow.Image) -> Bitmap:
     # The extra frames of a camera's JPEG (MPO) are previews.
     if file.format != "MPO" and getattr(file, "n_frames", 1) > 1:
         raise InputError("holds several pages or frames: save them as a folder of pictures or as a video")
@@ -96,11 +96,11 @@ def _load(path: Path, file: Pillow.Image) -> Picture:
             # OpenCV scrambles these without a word.
             if stored.ndim == 3 and file.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
                 raise InputError("holds 16-bit colour in separate planes: save it with interleaved pixels")
-            return Picture(read_picture(path), _upright_alpha(stored, file))
+            return Bitmap(read_picture(path), _upright_alpha(stored, file))
     is_grey = file.mode in ("1", "L", "LA")
     upright = ImageOps.exif_transpose(file).convert("LA" if is_grey else "RGBA")
     pixels = np.asarray(upright)
-    return Picture(
+    return Bitmap(
         pixels[..., 0].copy() if is_grey else cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGR),
         pixels[..., -1].copy() if file.has_transparency_data else None,
         None if file.mode == "CMYK" else file.info.get("icc_profile"),

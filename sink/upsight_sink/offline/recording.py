@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
@@ -11,14 +12,15 @@ from pathlib import Path
 from upsight_common.codecs import MalformedError
 from upsight_common.errors import InputError
 from upsight_common.frames import Frame, Treatment
+from upsight_common.images import Image
 from upsight_common.recording.reader import Recording
 from upsight_common.settings import Settings
-from upsight_sink.offline import footage
+from upsight_sink.offline.footage import Footage, frame_name
 from upsight_sink.offline.outputs import open_output
-from upsight_sink.offline.pictures import Picture
-from upsight_sink.restorer import Restorer
+from upsight_sink.offline.pictures import Bitmap
+from upsight_sink.offline.runner import Runner
+from upsight_sink.restorer import Restorer, camera_pairs
 from upsight_sink.settings import SinkSettings, StreamSettings
-from upsight_sink.sr.workers import shared_workers
 
 log = logging.getLogger(__name__)
 
@@ -31,52 +33,74 @@ class _Flags(StreamSettings, Settings):
     """Checked as the sink checks them, with errors that name the flag."""
 
 
-class _RecordedFootage(footage.Footage):
-    is_still = False
+@dataclass(frozen=True)
+class _Restored:
+    moment: float
+    image: Image
+    treatment: Treatment
+    is_paired: bool
 
 
 @dataclass
-class Redo:
+class RecordingJob:
     recording: Recording
     stream: str
     settings: StreamSettings
     output: Path
-    unused: str | None = None
+    unused: str | None
     """A recorded stream that might serve as a reference."""
-    treatment: Treatment | None = None
+    report: Treatment | None = None
     """Of the last frame that had all its references, or else of the first."""
 
-    def run(self) -> Iterator[str]:
+    @property
+    def count(self) -> int:
+        return self.recording.counts[self.stream]
+
+    def run(self, runner: Runner) -> Iterator[str]:
         """Yield each frame's name once it is enhanced. The output is complete when the iteration ends."""
         if self.unused:
             log.warning("if %s sees the same scene, add --reference %s to use it", self.unused, self.unused)
-        recording, restorer = self.recording, Restorer(self.settings, shared_workers())
-        inputs = [*recording.files, *self.settings.calibration]
-        source = _RecordedFootage(recording.path, (), recording.files)
+        recording, settings = self.recording, self.settings
+        results = runner.run(
+            partial(_Step, settings, camera_pairs(settings)),
+            _paired(recording, self.stream, settings.references),
+            lambda frames: False,
+        )
+        source, inputs = (
+            Footage(recording.path, (), recording.files),
+            [*recording.files, *settings.calibration],
+        )
         time, number, unpaired = -SHORTEST_FRAME, 0, 0
-        with open_output(self.output, source, inputs, recording.rate(self.stream)) as write:
-            for frame, references in _paired(recording, self.stream, self.settings.references):
-                try:
-                    restored = restorer.restore(frame, references)
-                except MalformedError as error:
-                    log.warning("passing over frame %d: %s", frame.sequence, error)
-                    continue
-                if not number:
+        with open_output(self.output, source, inputs, recording.rate(self.stream)) as write, closing(results):
+            for number, frame in enumerate(filter(None, results), 1):
+                if number == 1:
                     start = frame.moment
                 # A video's times must rise, whatever a node claimed.
-                time, number = max(Fraction(frame.moment - start), time + SHORTEST_FRAME), number + 1
-                name, unpaired = f"{number:06}.png", unpaired + (not all(references))
-                if all(references) or not self.treatment:
-                    self.treatment = restored.treatment
-                write(footage.Frame(name, partial(Picture, frame.image), time), Picture(restored.image))
-                yield name
+                time = max(Fraction(frame.moment - start), time + SHORTEST_FRAME)
+                unpaired += not frame.is_paired
+                if frame.is_paired or not self.report:
+                    self.report = frame.treatment
+                write(frame_name(number), time, Bitmap(frame.image))
+                yield frame_name(number)
             if not number:
                 raise InputError(f"no frame of {self.stream} in {recording.path} can be read")
         if unpaired:
             log.warning("%d of %d frames lacked a reference that was captured with them", unpaired, number)
 
 
-def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Path) -> Redo:
+class _Step(Restorer):
+    def __call__(self, frames: tuple[Frame, list[Frame | None]]) -> _Restored | None:
+        low, references = frames
+        try:
+            frame = self.restore(low, references)
+        except MalformedError as error:
+            log.warning("passing over frame %d: %s", low.sequence, error)
+            return None
+        assert frame.treatment is not None
+        return _Restored(frame.moment, frame.image, frame.treatment, all(references))
+
+
+def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Path) -> RecordingJob:
     """`flags` are the keys of a stream's table in the sink's settings."""
     recording, settings = Recording(path), _Flags.read(None, flags)
     lows, highs = (
@@ -93,7 +117,7 @@ def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Pa
     for reference in settings.references:
         recording.choose(reference, highs, "--reference")
     unused = highs[0] if highs and stream not in highs and not settings.references else None
-    return Redo(recording, stream, settings, output, unused)
+    return RecordingJob(recording, stream, settings, output, unused)
 
 
 def _paired(

@@ -1,0 +1,134 @@
+"""The sink's end of one actor: it waits for answers, and tells a slow actor from a lost one."""
+
+import itertools
+import threading
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+import ray
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+
+from upsight_common.codecs import MalformedError
+from upsight_common.frames import Frame, Picture
+from upsight_common.geometry.pair import CameraPair
+from upsight_common.images import Image
+from upsight_sink.cluster.actor import Actor, Restored
+from upsight_sink.cluster.connection import ClusterError, last_line
+from upsight_sink.cluster.parcels import pack, read_answer, unpack
+from upsight_sink.restorer import REFERENCE_ROLES, with_result
+from upsight_sink.settings import SinkSettings, StreamSettings
+
+# Ray takes from 15 s to over a minute to give a node up. So an actor that keeps a frame for POLL_SECONDS is
+# asked for a sign of life, which it can give at once however busy it is.
+POLL_SECONDS, SILENCE_SECONDS = 0.5, 3.0
+PLACING_SECONDS = 90.0
+
+_RemoteActor: Any = ray.remote(max_concurrency=4, enable_task_events=False)(Actor)
+
+
+class LostError(ClusterError):
+    """The actor is of no more use."""
+
+
+class Worker:
+    def __init__(self, settings: SinkSettings, has_gpu: bool, avoid: Collection[str] = ()) -> None:
+        """Ray places it: on none of the nodes to `avoid`, unless there is no other."""
+        elsewhere = {
+            "label_selector": {"ray.io/node-id": f"!in({','.join(avoid)})"},
+            "fallback_strategy": [{"label_selector": {}}],
+        }
+        self._actor = _RemoteActor.options(
+            num_cpus=settings.ray_cores,
+            num_gpus=settings.ray_gpus if has_gpu else 0,
+            scheduling_strategy="SPREAD",
+            **(elsewhere if avoid else {}),
+        ).remote(settings.workers)
+        self.has_gpu, self._created = has_gpu, time.monotonic()
+        self.node: str | None = None
+        """Ray's name for where it runs, once it does."""
+        self._placed, self._prepared = self._actor.node.remote(), None
+        self._tickets = itertools.count()
+        self._held = WeakValueDictionary[int, Picture]()
+
+    def prepare(self, settings: StreamSettings, cameras: Sequence[CameraPair | None]) -> None:
+        self._prepared = self._actor.prepare.remote(settings, cameras)
+
+    def is_ready(self, patience: float) -> bool:
+        """Once it runs, it may take as long as it needs to compile."""
+        try:
+            self.node = self.node or ray.get(self._placed, timeout=patience)
+            if self._prepared is not None:
+                read_answer(ray.get(self._prepared, timeout=patience), set())
+                self._prepared = None
+        except GetTimeoutError:
+            if not self.node and time.monotonic() - self._created > PLACING_SECONDS:
+                raise LostError(
+                    "no node has room for it; add nodes, or lower ray_cores or ray_gpus"
+                ) from None
+            return False
+        except RayError as error:
+            raise LostError(f"it cannot start: {last_line(error)}") from None
+        return True
+
+    def restore(self, frame: Frame, references: Sequence[Frame | None], most_seconds: float) -> Frame:
+        sharp = [
+            view and replace(view, pictures={r: p for r, p in view.pictures.items() if r in REFERENCE_ROLES})
+            for view in references
+        ]
+        ticket = next(self._tickets)
+        reply = self._actor.restore.remote(pack((frame, sharp)), ticket, list(self._held))
+        restored: Restored = read_answer(self._wait_for(reply, most_seconds), set())
+        self._held[ticket] = enhanced = _DistantPicture(restored, self, ticket)
+        return with_result(frame, references, enhanced, restored.treatment, restored.reference_use)
+
+    def pixels(self, ticket: int) -> Image:
+        with _noticing_loss():
+            pixels: Image = unpack(ray.get(self._actor.pixels.remote(ticket), timeout=SILENCE_SECONDS))
+        return pixels
+
+    def close(self) -> None:
+        ray.kill(self._actor)
+
+    def _wait_for(self, reply: Any, most_seconds: float) -> Any:
+        limit = time.monotonic() + most_seconds
+        with _noticing_loss():
+            while time.monotonic() < limit:
+                try:
+                    return ray.get(reply, timeout=POLL_SECONDS)
+                except GetTimeoutError:
+                    ray.get(self._actor.node.remote(), timeout=SILENCE_SECONDS)
+        raise LostError(f"it has held one frame for {most_seconds:.0f} s")
+
+
+class _DistantPicture(Picture):
+    """Nearly everyone wants the JPEG, which is here. The exact pixels are fetched for those who do not."""
+
+    def __init__(self, restored: Restored, worker: Worker, ticket: int) -> None:
+        super().__init__(restored.layout, "jpeg")
+        self._encodings["jpeg"] = restored.jpeg
+        self._worker, self._ticket, self._fetching = worker, ticket, threading.Lock()
+
+    def pixels(self) -> Image:
+        with self._fetching:
+            if self._pixels is None:
+                try:
+                    self._pixels = self._worker.pixels(self._ticket)
+                except LostError:
+                    raise MalformedError("a picture was lost with its worker") from None
+            return self._pixels
+
+
+@contextmanager
+def _noticing_loss() -> Iterator[None]:
+    try:
+        yield
+    except RayTaskError:
+        raise  # A fault of our own code, with its traceback. The actor lives.
+    except GetTimeoutError:
+        raise LostError(f"it has been silent for {SILENCE_SECONDS:.0f} s") from None
+    except RayError:
+        raise LostError("its process or its node has ended") from None

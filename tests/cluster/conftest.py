@@ -1,0 +1,11 @@
+import pytest
+
+from tests.cluster.machines import UNAVAILABLE, Machines
+
+
+@pytest.fixture
+def machines(network):
+    """Two machines, on which nothing runs yet."""
+    if UNAVAILABLE:
+        pytest.skip(UNAVAILABLE)
+    return Machines(network, "head", "helper")
