@@ -3,14 +3,15 @@
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import cv2
 import numpy as np
 import zstandard
 
-from upsight_common.errors import UpsightError
+from upsight_common.errors import InputError, UpsightError
 from upsight_common.images import Image
 
 Codec: TypeAlias = Literal["jpeg", "lossless", "png", "raw"]
@@ -23,6 +24,12 @@ class Jpeg:
     full_colour: bool = False
     """Whether colour keeps its resolution (4:4:4), or is halved both ways (4:2:0)."""
 
+    @property
+    def options(self) -> tuple[int, ...]:
+        """For `cv2.imencode`."""
+        sampling = _JPEG_444 if self.full_colour else _JPEG_420
+        return cv2.IMWRITE_JPEG_QUALITY, self.quality, _JPEG_SAMPLING, sampling
+
 
 LOW_JPEG = Jpeg(90, full_colour=True)
 """For views that will be enhanced: halving their colour once more smears every coloured edge."""
@@ -32,11 +39,11 @@ HIGH_JPEG = Jpeg(90)
 # OpenCV 4.6 has no names for these, and passes the option over.
 _JPEG_SAMPLING, _JPEG_444, _JPEG_420 = 7, 0x111111, 0x221111
 
-_FORMATS: dict[PixelFormat, tuple[str, int]] = {
-    "gray8": ("u1", 1),
-    "bgr8": ("u1", 3),
-    "gray16": ("<u2", 1),
-    "gray32f": ("<f4", 1),
+_FORMATS: dict[PixelFormat, tuple["np.dtype[np.generic]", int]] = {
+    "gray8": (np.dtype("u1"), 1),
+    "bgr8": (np.dtype("u1"), 3),
+    "gray16": (np.dtype("<u2"), 1),
+    "gray32f": (np.dtype("<f4"), 1),
 }
 
 
@@ -50,15 +57,13 @@ class Layout:
     height: int
     format: PixelFormat
 
-    @classmethod
-    def of(cls, pixels: Image) -> "Layout":
-        kind = pixels.dtype.str.lstrip("|"), 1 if pixels.ndim == 2 else pixels.shape[2]
-        (name,) = (name for name, known in _FORMATS.items() if known == kind)
-        return cls(pixels.shape[1], pixels.shape[0], name)
+    @staticmethod
+    def of(pixels: Image) -> "Layout":
+        return _layout(pixels.shape, pixels.dtype)
 
     @property
     def dtype(self) -> "np.dtype[np.generic]":
-        return np.dtype(_FORMATS[self.format][0])
+        return _FORMATS[self.format][0]
 
     @property
     def channels(self) -> int:
@@ -71,6 +76,19 @@ class Layout:
     @property
     def nbytes(self) -> int:
         return self.width * self.height * self.channels * self.dtype.itemsize
+
+
+@lru_cache(1024)
+def _layout(shape: tuple[int, ...], dtype: "np.dtype[np.generic]") -> Layout:
+    kind = dtype, 1 if len(shape) == 2 else shape[2]
+    (name,) = (name for name, known in _FORMATS.items() if known == kind)
+    return Layout(shape[1], shape[0], name)
+
+
+def check_codec(codec: Codec) -> Codec:
+    if codec not in get_args(Codec):
+        raise InputError(f"codec must be one of {', '.join(get_args(Codec))}, not {codec!r}")
+    return codec
 
 
 def encode(pixels: Image, codec: Codec, jpeg: Jpeg = HIGH_JPEG) -> bytes:
@@ -102,18 +120,12 @@ def decode(data: bytes, codec: Codec, layout: Layout) -> Image:
 
 
 def _encode_jpeg(pixels: Image, jpeg: Jpeg) -> bytes:
-    options = [
-        cv2.IMWRITE_JPEG_QUALITY,
-        jpeg.quality,
-        _JPEG_SAMPLING,
-        _JPEG_444 if jpeg.full_colour else _JPEG_420,
-    ]
-    return cv2.imencode(".jpg", pixels, options)[1].tobytes()
+    return cv2.imencode(".jpg", pixels, jpeg.options)[1].tobytes()
 
 
 def _jpeg_agrees(data: bytes, layout: Layout) -> bool:
     """Sequential JPEG only: a progressive file can hold enough scans to keep a decoder busy for minutes."""
-    if layout.dtype != np.uint8 or not data.startswith(b"\xff\xd8"):
+    if layout.format not in ("gray8", "bgr8") or not data.startswith(b"\xff\xd8"):
         return False
     position = 2
     for _ in range(64):

@@ -1,5 +1,6 @@
 """Pictures and depth maps on disk, read with what a node has: OpenCV and NumPy."""
 
+import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,11 @@ from upsight_common.images import Image, check_image
 
 PICTURE_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 MAP_SUFFIXES = (".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff")
+
+
+def expand_home(path: str | Path) -> Path:
+    """As a shell does it: `~nobody` stays as it is, where `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def list_pictures(folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES) -> list[Path]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, StrictStr
 
 from upsight_common import codecs
 from upsight_common.codecs import HIGH_JPEG, Codec, Jpeg, Layout
@@ -16,9 +16,11 @@ from upsight_common.limits import check_name, check_size
 
 # What `wire` demands of such values when they come from the network.
 Name: TypeAlias = Annotated[str, AfterValidator(check_name)]
-Word: TypeAlias = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
-Seconds: TypeAlias = Annotated[float, Field(ge=-1e18, le=1e18)]
-Count: TypeAlias = Annotated[int, Field(ge=0, lt=1 << 53)]
+Word: TypeAlias = Annotated[StrictStr, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
+Seconds: TypeAlias = Annotated[StrictFloat, Field(ge=-1e18, le=1e18)]
+Count: TypeAlias = Annotated[StrictInt, Field(ge=0, lt=1 << 53)]
+FROM_A_MAP = ConfigDict(strict=False, allow_inf_nan=False)
+"""For a dataclass within a header: in strict mode, only an instance would pass."""
 
 Role: TypeAlias = Literal["low", "high", "low_depth", "high_depth", "enhanced"]
 
@@ -111,13 +113,15 @@ class Picture:
 class Treatment:
     """What the sink did to a frame."""
 
+    __pydantic_config__ = FROM_A_MAP
+
     method: Word
     scale: Count
     guidance: Word
     """`single`: no reference; `matched`: one placed from the pictures; `depth`: one placed by depth."""
-    blur: float
-    noise: float
-    references: tuple[Name, ...] = ()
+    blur: StrictFloat
+    noise: StrictFloat
+    references: tuple[Annotated[StrictStr, AfterValidator(check_name)], ...] = ()
     """The streams that they came from."""
     seconds: Seconds = 0.0
 

@@ -18,13 +18,15 @@ MAX_STREAMS = 256
 MAX_SUBSCRIBERS = 256
 MAX_SETTINGS_BYTES = 1 << 20
 
+_NAME = re.compile(r"\w[\w.-]*")
+
 
 def check_name(name: str) -> str:
     """Names end up in addresses, file names and logs, so they hold nothing that is special there."""
     if not (
         isinstance(name, str)
         and len(name.encode(errors="replace")) <= MAX_NAME_BYTES
-        and re.fullmatch(r"\w[\w.-]*", name)
+        and _NAME.fullmatch(name)
     ):
         raise InputError(
             f"{redact(str(name)[:200])!r:.80} cannot be a name: use letters, digits, '_', '-' and '.', "

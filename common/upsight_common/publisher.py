@@ -1,26 +1,26 @@
 """A camera's end of the network."""
 
 import atexit
-import math
 import secrets
 import threading
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from upsight_common import wire
-from upsight_common.codecs import HIGH_JPEG, LOW_JPEG, Codec, Jpeg
+from upsight_common.codecs import HIGH_JPEG, LOW_JPEG, Codec, Jpeg, check_codec
 from upsight_common.errors import InputError, UpsightError
 from upsight_common.frames import Frame, Picture, Reason, Role
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.images import Image, check_image
 from upsight_common.limits import check_name
-from upsight_common.link.dialer import Dialer, Target, read_key
+from upsight_common.link.dialer import Client, Dialer
 from upsight_common.link.drops import Slot
 from upsight_common.link.session import Session
+from upsight_common.link.target import Target, read_key
 from upsight_common.optics import SCALES
 
 FAREWELL_SECONDS = 0.5
@@ -55,15 +55,17 @@ class Publisher:
         if name is None and not (pass_key and pass_key.streams):
             raise InputError('the stream needs a name, as in --name door or name="door"')
         self.name = check_name(pass_key.streams[0] if name is None and pass_key else name or "")
-        if codec not in get_args(Codec):
-            raise InputError(f"codec must be one of {', '.join(get_args(Codec))}, not {codec!r}")
+        check_codec(codec)
         if quality is not None and quality not in range(1, 101):
             raise InputError(f"quality must be a whole number from 1 to 100, not {quality!r}")
         if blur is not None and not 0 <= blur <= 100:
             raise InputError(f"blur must lie between 0 and 100 pixels, not {blur!r}")
         if scale is not None and scale not in SCALES:
             raise InputError(f"scale must be 2, 3 or 4, not {scale!r}")
-        self._codec, self._quality = codec, quality and int(quality)
+        self._codec = codec
+        self._low_jpeg, self._high_jpeg = (
+            replace(jpeg, quality=int(quality or jpeg.quality)) for jpeg in (LOW_JPEG, HIGH_JPEG)
+        )
         self._blur, self._scale = blur and float(blur), scale and int(scale)
         self._depth_unit, self._depth_range = depth_unit, depth_range
         self._run = secrets.token_hex(8)
@@ -100,18 +102,16 @@ class Publisher:
         if self._closed:
             raise UpsightError("the publisher is closed")
         now, wall = time.monotonic(), time.time()
-        captured_at = wall if captured_at is None else float(captured_at)
-        if not (math.isfinite(captured_at) and abs(captured_at) < 1e11):  # Milliseconds lie beyond.
-            raise InputError(f"captured_at must be in Unix seconds, not {captured_at}")
+        captured_at = wall if captured_at is None else _unix_seconds(captured_at)
         if low is None and reference is None:
             raise InputError("a frame needs a picture: give low, reference or both")
         if low is None and reference_depth is None:
             depth, reference_depth = None, depth
         pictures: dict[Role, Picture] = {}
         if low is not None:
-            pictures["low"] = self._picture(low, "the picture", LOW_JPEG)
+            pictures["low"] = self._picture(low, "the picture", self._low_jpeg)
         if reference is not None:
-            pictures["high"] = self._picture(reference, "the reference", HIGH_JPEG)
+            pictures["high"] = self._picture(reference, "the reference", self._high_jpeg)
         if depth is not None:
             pictures["low_depth"] = self._depth(depth)
         if reference_depth is not None:
@@ -155,14 +155,23 @@ class Publisher:
         return sequence
 
     def _picture(self, image: Image, role: str, jpeg: Jpeg) -> Picture:
-        jpeg = replace(jpeg, quality=self._quality) if self._quality else jpeg
         return Picture.of(check_image(image, role).copy(), self._codec, jpeg)
 
     def _depth(self, depth: Image | Depth) -> Picture:
         return Picture.of_depth(Depth.of(depth, self._depth_unit, self._depth_range))
 
 
-class _Outbox:
+def _unix_seconds(captured_at: float) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if abs(seconds := float(captured_at)) < 1e11:  # Milliseconds lie beyond.
+            return seconds
+    raise InputError(
+        f"captured_at must be in Unix seconds, as from time.time() or a datetime's timestamp(), "
+        f"not {captured_at!r:.80}"
+    )
+
+
+class _Outbox(Client):
     """The newest frame, between the camera's thread and the link's. Only a frame that leaves is encoded."""
 
     def __init__(self, dropped: Counter[Reason]) -> None:

@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from upsight_common.errors import InputError
-from upsight_common.files import naming
+from upsight_common.files import expand_home, naming
 from upsight_common.limits import MAX_SETTINGS_BYTES
 from upsight_common.link.address import Address
 from upsight_common.optics import SCALES
@@ -28,7 +28,7 @@ Kind = TypeVar("Kind", bound="Settings")
 
 def beside_the_file(path: Path, info: ValidationInfo) -> Path:
     """A relative path in a settings file starts from that file, wherever the command was started."""
-    return Path((info.context or {}).get("folder", ""), path.expanduser())
+    return Path((info.context or {}).get("folder", ""), expand_home(path))
 
 
 def _one_or_more(value: object) -> object:
@@ -54,6 +54,8 @@ class Table(BaseModel):
             if key not in cls.model_fields:
                 close = difflib.get_close_matches(key, cls.model_fields, 1)
                 cure = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(cls.model_fields)}"
+                if isinstance(fields[key], dict) and not issubclass(cls, Settings):
+                    cure = 'a name with a dot in it needs quotes, as in [streams."cam.1"]'
                 raise ValueError(f"unknown key {key!r:.80}; {cure}")
         return fields
 

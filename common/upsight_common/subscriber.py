@@ -5,20 +5,20 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 from upsight_common import wire
-from upsight_common.codecs import Codec, MalformedError
+from upsight_common.codecs import Codec, MalformedError, check_codec
 from upsight_common.errors import InputError, UpsightError
 from upsight_common.frames import Frame, Reason
 from upsight_common.limits import MAX_STREAMS, check_name
-from upsight_common.link.dialer import Dialer, Target, read_key
-from upsight_common.link.drops import Gate, Ledger, Slot
+from upsight_common.link.dialer import Client, Dialer
+from upsight_common.link.drops import Gate, Ledger, Slot, longest_waiting
 from upsight_common.link.session import Session
+from upsight_common.link.target import Target, read_key
 from upsight_common.logs import Complaints
 
 log = logging.getLogger(__name__)
@@ -51,17 +51,13 @@ class Subscriber:
         codec: Codec | None = None,
         raw: bool = False,
     ) -> None:
-        self.streams = tuple(dict.fromkeys(map(check_name, streams)))
-        if len(self.streams) > MAX_STREAMS:
-            raise InputError(f"a subscriber takes at most {MAX_STREAMS} streams")
-        if codec is not None and codec not in get_args(Codec):
-            raise InputError(f"codec must be one of {', '.join(get_args(Codec))}, not {codec!r}")
+        hello = viewer_hello(streams, raw, codec)
+        self.streams = hello.streams
         self.dropped = Counter[Reason]()
         """The frames that did not reach the reader, wherever they fell, by reason."""
         self._inbox = _Inbox(self.dropped)
         self._ledgers = defaultdict[str, Ledger](lambda: Ledger(self.dropped))
         self._complaints = Complaints(log)
-        hello = wire.Hello(role="viewer", streams=self.streams, raw=bool(raw), codec=codec)
         self._dialer = Dialer(Target.find("viewer", address, read_key(key), "NAME"), hello, self._inbox)
         self._dialer.start()
 
@@ -145,6 +141,14 @@ class Subscriber:
         return f"{', '.join(self.streams) or 'every stream'} is offline"
 
 
+def viewer_hello(streams: Iterable[str], raw: bool, codec: Codec | None) -> wire.Hello:
+    names = tuple(dict.fromkeys(map(check_name, streams)))
+    if len(names) > MAX_STREAMS:
+        raise InputError(f"a sink has at most {MAX_STREAMS} streams: name none to get them all")
+    codec = None if codec is None else check_codec(codec)
+    return wire.Hello(role="viewer", streams=names, raw=bool(raw), codec=codec)
+
+
 def _damage(frame: Frame) -> MalformedError | None:
     """Decode the main picture, so that reading `frame.image` can neither fail nor take time."""
     try:
@@ -154,7 +158,7 @@ def _damage(frame: Frame) -> MalformedError | None:
     return None
 
 
-class _Inbox:
+class _Inbox(Client):
     """The newest frame of each stream, between the link's thread and the reader's."""
 
     def __init__(self, dropped: Counter[Reason]) -> None:
@@ -170,7 +174,7 @@ class _Inbox:
             self.changed.wait_for(lambda: self._closed or any(self._slots.values()), timeout)
             if self._closed:
                 raise ClosedError("the subscriber is closed")
-            slot = min(filter(None, self._slots.values()), key=lambda slot: slot.waiting_since, default=None)
+            slot = longest_waiting(self._slots.values())
             return slot.take() if slot else None
 
     async def take_async(self, deadline: float | None) -> Frame | None:
@@ -198,9 +202,6 @@ class _Inbox:
             with suppress(RuntimeError):  # Its event loop has been closed under it.
                 wake()
 
-    def connected(self, session: Session) -> None:
-        """The sink goes on to say which streams are online."""
-
     def disconnected(self) -> None:
         with self.changed:
             self.online = frozenset()
@@ -218,6 +219,3 @@ class _Inbox:
             ):
                 self._slots[frame.stream].put(frame, "slow_reader", time.monotonic())
                 self._notify()
-
-    def next_frame(self) -> None:
-        """A subscriber sends no frames."""

@@ -1,27 +1,38 @@
 """Messages to bytes and back, as docs/protocol.md specifies them. Nothing here knows a socket or a clock."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from operator import lt
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 import msgpack
-from pydantic import AfterValidator, AllowInfNan, BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, ValidationError
 
 from upsight_common.codecs import Codec, Layout, MalformedError, PixelFormat
 from upsight_common.errors import InputError
-from upsight_common.frames import DepthScale, Frame, Picture, Reason, Role, Treatment
+from upsight_common.frames import (
+    FROM_A_MAP,
+    Count,
+    DepthScale,
+    Frame,
+    Name,
+    Picture,
+    Reason,
+    Role,
+    Seconds,
+    Treatment,
+    Word,
+)
 from upsight_common.geometry.depth import DepthUnit
-from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS, MAX_STREAMS, check_name
+from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS, MAX_STREAMS
 
 VERSION = 1
 
-Name: TypeAlias = Annotated[str, AfterValidator(check_name)]
-Word: TypeAlias = Annotated[str, Field(pattern=r"^[0-9A-Za-z_-]{1,64}$")]
-Seconds: TypeAlias = Annotated[float, Field(ge=-1e18, le=1e18)]
-Count: TypeAlias = Annotated[int, Field(ge=0, lt=1 << 53)]
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
 Party: TypeAlias = Literal["node", "viewer"]
+
+_ROLES: tuple[Role, ...] = get_args(Role)
+_REASONS: dict[str, Reason] = {reason: reason for reason in get_args(Reason)}
 
 
 class VersionError(MalformedError):
@@ -33,8 +44,11 @@ class _Fields(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="ignore", allow_inf_nan=False)
 
 
-class Stamp(_Fields):
+@dataclass
+class Stamp:
     """Rides on every message: it is heartbeat, acknowledgement and clock sample in one."""
+
+    __pydantic_config__ = FROM_A_MAP
 
     clock: Seconds
     time: Seconds
@@ -73,6 +87,11 @@ class Beat(_Fields):
 
 
 Message: TypeAlias = Hello | Welcome | Refusal | Status | Beat | Frame
+BEAT = Beat()
+
+
+class _Stamped(_Fields):
+    stamp: Stamp
 
 
 class _Part(_Fields):
@@ -86,18 +105,7 @@ class _Part(_Fields):
     limits: tuple[Positive, Annotated[Positive, AllowInfNan()]] | None = None
 
 
-class _Treatment(_Fields):
-    method: Word
-    scale: Count
-    guidance: Word
-    blur: float
-    noise: float
-    references: tuple[Name, ...] = ()
-    seconds: Seconds = 0.0
-
-
-class _FrameHeader(_Fields):
-    type: Literal["frame"]
+class _FrameHeader(_Stamped):
     stream: Name
     run: Word
     sequence: Count
@@ -106,24 +114,30 @@ class _FrameHeader(_Fields):
     parts: tuple[_Part, ...]
     blur: Annotated[float, Field(ge=0, le=100)] | None = None
     scale: Literal[2, 3, 4] | None = None
-    treatment: _Treatment | None = None
+    treatment: Treatment | None = None
     skipped: dict[Word, Count] = Field(default_factory=dict)
 
 
-_Header: TypeAlias = Hello | Welcome | Refusal | Status | Beat | _FrameHeader
-_HEADERS: TypeAdapter[_Header] = TypeAdapter(Annotated[_Header, Field(discriminator="type")])
-_TYPES = ("hello", "welcome", "refusal", "status", "beat", "frame")
+_NOTICES: dict[str, type[Hello | Welcome | Refusal | Status]] = {
+    "hello": Hello,
+    "welcome": Welcome,
+    "refusal": Refusal,
+    "status": Status,
+}
+"""The messages that are neither a frame nor a beat. One of an unknown type counts as a beat."""
 
 
 def pack(message: Message, stamp: Stamp, codec: Codec | None = None) -> list[bytes]:
     """The header, then a frame's pictures: in `codec` if one is given, except for depth."""
-    parts = []
-    if isinstance(message, Frame):
-        header = _describe(message, stamp.clock, codec)
-        parts = [picture.encoded(codec_for(picture, codec)) for picture in message.pictures.values()]
-    else:
-        header = message.model_dump()
-    return [msgpack.packb({"version": VERSION, "stamp": stamp.model_dump(), **header}), *parts]
+    pictures = message.pictures.values() if isinstance(message, Frame) else ()
+    header = msgpack.packb(describe(message, stamp, codec))
+    return [header, *[picture.encoded(codec_for(picture, codec)) for picture in pictures]]
+
+
+def describe(message: Message, stamp: Stamp, codec: Codec | None = None) -> dict[str, Any]:
+    """The header, as a map."""
+    fields = _frame_fields(message, stamp.clock, codec) if isinstance(message, Frame) else vars(message)
+    return {"version": VERSION, "stamp": vars(stamp), **fields}
 
 
 def unpack(parts: Sequence[bytes]) -> tuple[Message, Stamp]:
@@ -132,12 +146,14 @@ def unpack(parts: Sequence[bytes]) -> tuple[Message, Stamp]:
         raise MalformedError(f"a message has {len(parts) - 1} parts, past the limit of {MAX_PARTS}")
     fields = _read_header(parts[0])
     try:
-        stamp = Stamp.model_validate(fields.get("stamp"))
-        header = _HEADERS.validate_python(fields) if fields["type"] in _TYPES else Beat()
-        return (_frame(header, parts[1:], stamp) if isinstance(header, _FrameHeader) else header), stamp
+        if fields["type"] == "frame":
+            header = _FrameHeader.model_validate(fields)
+            return _frame(header, parts[1:]), header.stamp
+        stamp, notice = _Stamped.model_validate(fields).stamp, _NOTICES.get(fields["type"])
+        return (notice.model_validate(fields) if notice else BEAT), stamp
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "stamp"
+        place = ".".join(map(str, first["loc"]))
         raise MalformedError(f"the header's {place!r:.80} is wrong: {first['msg']}") from None
     except InputError as error:
         raise MalformedError(str(error)) from None
@@ -147,7 +163,7 @@ def codec_for(picture: Picture, wish: Codec | None) -> Codec:
     return picture.codec if wish is None or picture.scale else wish
 
 
-def _describe(frame: Frame, now: float, wish: Codec | None) -> dict[str, Any]:
+def _frame_fields(frame: Frame, now: float, wish: Codec | None) -> dict[str, Any]:
     parts = [
         {"role": role, "codec": codec_for(picture, wish), **vars(picture.layout)}
         | (vars(picture.scale) if picture.scale else {})
@@ -186,38 +202,45 @@ def _read_header(data: bytes) -> dict[str, Any]:
     return fields
 
 
-def _is_deeper(container: dict[str, Any] | tuple[Any, ...], levels: int) -> bool:
-    children = container.values() if isinstance(container, dict) else container
-    return not levels or any(
-        _is_deeper(child, levels - 1) for child in children if type(child) in (dict, tuple)
-    )
+def _is_deeper(fields: dict[str, Any], levels: int) -> bool:
+    containers: list[Any] = [fields]
+    while containers and levels:
+        levels -= 1
+        containers = [
+            child
+            for container in containers
+            for child in (container.values() if type(container) is dict else container)
+            if type(child) is dict or type(child) is tuple
+        ]
+    return bool(containers)
 
 
-def _frame(header: _FrameHeader, parts: Sequence[bytes], stamp: Stamp) -> Frame:
+def _frame(header: _FrameHeader, parts: Sequence[bytes]) -> Frame:
     if len(header.parts) != len(parts):
         raise MalformedError(f"a header describes {len(header.parts)} parts, but {len(parts)} follow")
     described = {part.role: (part, data) for part, data in zip(header.parts, parts, strict=True)}
     if len(described) < len(parts):
         raise MalformedError("two parts have the same role")
-    pictures = {role: _picture(*described[role]) for role in get_args(Role) if role in described}
+    pictures = {role: _picture(*described[role]) for role in _ROLES if role in described}
     if not pictures.keys() & {"low", "high", "enhanced"}:
         raise MalformedError("a frame holds no picture")
-    skipped = Counter[Any]()
-    for reason, count in header.skipped.items():
-        skipped[reason if reason in get_args(Reason) else "other"] += count
-    if skipped.total() > header.sequence:
+    skipped: dict[Reason, int] = {}
+    for word, count in header.skipped.items():
+        reason = _REASONS.get(word, "other")
+        skipped[reason] = skipped.get(reason, 0) + count
+    if sum(skipped.values()) > header.sequence:
         raise MalformedError("a frame claims more skipped frames than came before it")
     return Frame(
         header.stream,
         header.run,
         header.sequence,
         header.captured_at,
-        stamp.clock - header.age,
+        header.stamp.clock - header.age,
         pictures,
         header.blur,
         header.scale,
-        Treatment(**dict(header.treatment)) if header.treatment else None,
-        dict(skipped),
+        header.treatment,
+        skipped,
     )
 
 

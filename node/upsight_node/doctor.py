@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Literal
 
 from upsight_common.errors import UpsightError
-from upsight_common.link.dialer import read_key
 from upsight_common.link.probe import probe
+from upsight_common.link.target import read_key
 from upsight_common.logs import redact
 from upsight_node.settings import NodeSettings
 from upsight_node.sources import open_source

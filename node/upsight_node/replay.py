@@ -10,8 +10,7 @@ from upsight_common.codecs import MalformedError
 from upsight_common.frames import Frame, Picture, Role
 from upsight_common.publisher import Publisher
 from upsight_common.recording.reader import Recording
-from upsight_common.service import Supervisor
-from upsight_node.capture import POLL_SECONDS
+from upsight_node.pacer import Pacer
 from upsight_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
@@ -29,13 +28,11 @@ def chosen_stream(recording: Recording, name: str | None) -> str:
 
 
 class Replay:
-    def __init__(self, recording: Recording, settings: NodeSettings) -> None:
-        self._recording, self._settings = recording, settings
+    def __init__(self, recording: Recording, settings: NodeSettings, pacer: Pacer) -> None:
+        self._recording, self._settings, self._pacer = recording, settings, pacer
         self._names: dict[str, str | None] = {stream: stream for stream in recording.counts}
         if settings.name or (settings.key and len(self._names) == 1):
             self._names = {chosen_stream(recording, settings.name): settings.name}
-        self._supervisor = Supervisor()
-        self._stopping = False
 
     def run(self) -> None:
         settings = self._settings
@@ -44,20 +41,13 @@ class Replay:
                 stream: stack.enter_context(Publisher(settings.sink, name, key=settings.key))
                 for stream, name in self._names.items()
             }
-            self._supervisor.ready()
+            self._pacer.supervisor.ready()
             log.info("ready: replaying %s", ", ".join(each.name for each in publishers.values()))
-            deadline = time.monotonic() + CONNECT_SECONDS
-            while any(each.problem for each in publishers.values()) and time.monotonic() < deadline:
-                if not self._sleep_until(time.monotonic() + 0.005):
-                    return
+            self._pacer.await_links(publishers.values(), CONNECT_SECONDS)
             period = 1 / self._recording.rate(min(self._names))
             while self._play(publishers) and settings.loop:
-                self._sleep_until(time.monotonic() + period)
+                self._pacer.sleep_until(time.monotonic() + period)
         log.info("stopped: %d frames replayed", sum(each.captured for each in publishers.values()))
-
-    def stop(self) -> None:
-        """Safe from any thread and in a signal handler."""
-        self._stopping = True
 
     def _play(self, publishers: Mapping[str, Publisher]) -> bool:
         """Whether it sent something, and came to the end."""
@@ -68,7 +58,7 @@ class Replay:
             except MalformedError:
                 continue
             latest = max(latest, frame.moment)
-            if not self._sleep_until(start + latest):
+            if not self._pacer.sleep_until(start + latest):
                 return False
             if (lag := time.monotonic() - start - latest) > MOST_LAG:
                 start += lag
@@ -76,14 +66,6 @@ class Replay:
             publishers[frame.stream].forward(frame, start + frame.moment)
             has_sent = True
         return has_sent
-
-    def _sleep_until(self, due: float) -> bool:
-        while not self._stopping:
-            self._supervisor.alive()
-            if (left := due - time.monotonic()) <= 0:
-                return True
-            time.sleep(min(left, POLL_SECONDS))
-        return False
 
 
 def _as_a_node_sends_it(frame: Frame) -> Frame:

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
 from upsight_common.codecs import Codec
+from upsight_common.frames import Name
 from upsight_common.geometry.depth import DepthUnit
 from upsight_common.settings import Endpoint, FilePath, Scale, Settings
-from upsight_common.wire import Name
 from upsight_node.sources import SourceOptions
 
 

@@ -1,21 +1,19 @@
 """The subscribers' port: the newest frame of each stream, to each subscriber that has credit for it."""
 
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
 from upsight_common import wire
-from upsight_common.codecs import Codec
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import Frame
 from upsight_common.limits import MAX_SUBSCRIBERS
-from upsight_common.link.drops import Slot
+from upsight_common.link.drops import Slot, longest_waiting
 from upsight_common.link.session import WINDOW
+from upsight_sink.encoders import Encoders
 from upsight_sink.guard import Guard
 from upsight_sink.loop import Loop
 from upsight_sink.output import Output
 from upsight_sink.port import Peer, Port
-from upsight_sink.sr.workers import usable_cores
 from upsight_sink.streams import Census
 
 WIDEST_WINDOW = 8
@@ -41,14 +39,14 @@ class _Viewer:
 class Audience(Output):
     """A picture is encoded when the first subscriber is ready for it, off the loop's thread, and once."""
 
-    def __init__(self, loop: Loop, guard: Guard, census: Census) -> None:
-        self.port = Port(loop, guard, "viewer", self, census.rejected)
-        self._loop, self._census = loop, census
+    def __init__(self, loop: Loop, guard: Guard, census: Census, encoders: Encoders, endpoint: str) -> None:
+        self._port = Port(loop, guard, "viewer", endpoint, self)
+        self._census, self._encoders = census, encoders
         self._viewers: dict[Peer, _Viewer] = {}
         self._recent: dict[tuple[str, bool], tuple[Frame, float]] = {}
-        # Not the pool's threads: there, a finished frame would queue behind whole frames of other streams.
-        self._encoders = ThreadPoolExecutor(max(2, usable_cores()), thread_name_prefix="upsight-encoder")
-        self._encoding: dict[tuple[Picture, Codec], list[_Viewer]] = {}
+
+    def open(self) -> None:
+        self._port.open()
 
     def objection(self, peer: Peer) -> str | None:
         full = len(self._viewers) >= MAX_SUBSCRIBERS
@@ -59,7 +57,7 @@ class Audience(Output):
         self._census.subscribers = len(self._viewers)
         for stream in self._census.streams.values():
             if stream.online and viewer.follows(stream.name):
-                self.port.send(peer, wire.Status(stream=stream.name, online=True))
+                self._port.send(peer, wire.Status(stream=stream.name, online=True))
         for (_, raw), (frame, _) in self._recent.items():
             self._offer(viewer, frame, raw)
 
@@ -79,18 +77,15 @@ class Audience(Output):
     def changed(self, stream: str, online: bool) -> None:
         for viewer in list(self._viewers.values()):
             if viewer.follows(stream):
-                self.port.send(viewer.peer, wire.Status(stream=stream, online=online))
+                self._port.send(viewer.peer, wire.Status(stream=stream, online=online))
 
     def tick(self, now: float) -> None:
-        self.port.tick(now)
+        self._port.tick(now)
         self._recent = {key: kept for key, kept in self._recent.items() if now - kept[1] < RECENT_SECONDS}
         for viewer in self._viewers.values():
             viewer.slots = {name: slot for name, slot in viewer.slots.items() if name in self._census.streams}
             for slot in viewer.slots.values():
                 slot.expire("slow_downlink", now)
-
-    def close(self) -> None:
-        self._encoders.shutdown(cancel_futures=True)
 
     def _broadcast(self, frame: Frame, raw: bool) -> None:
         self._recent[frame.stream, raw] = frame, time.monotonic()
@@ -110,36 +105,26 @@ class Audience(Output):
             viewer.peer in self._viewers
             and not viewer.next_up
             and viewer.has_credit
-            and any(viewer.slots.values())
+            and (slot := longest_waiting(viewer.slots.values()))
         ):
-            viewer.next_up = min(
-                filter(None, viewer.slots.values()), key=lambda slot: slot.waiting_since
-            ).take()
+            viewer.next_up = slot.take()
             self._send_when_encoded(viewer, viewer.next_up)
 
     def _send_when_encoded(self, viewer: _Viewer, frame: Frame) -> None:
         wish = viewer.peer.hello.codec
         for picture in frame.pictures.values():
-            task = picture, wire.codec_for(picture, wish)
-            if not picture.is_encoded(task[1]):
-                if task not in self._encoding:
-                    self._encoding[task] = []
-                    self._loop.when_done(
-                        self._encoders.submit(Picture.encoded, *task), partial(self._encoded, task)
-                    )
-                self._encoding[task].append(viewer)
+            if not picture.is_encoded(codec := wire.codec_for(picture, wish)):
+                self._encoders.encode(picture, codec, partial(self._encoded, viewer, frame))
                 return
         viewer.next_up = None
-        self.port.send(viewer.peer, frame, wish)
+        self._port.send(viewer.peer, frame, wish)
 
-    def _encoded(self, task: tuple[Picture, Codec], result: Future[bytes]) -> None:
-        for viewer in self._encoding.pop(task):
-            frame = viewer.next_up
-            if frame is None or viewer.peer not in self._viewers:
-                continue
-            if result.exception() is None:
-                self._send_when_encoded(viewer, frame)
-            else:
-                viewer.next_up = None
-                viewer.slots.get(frame.stream, Slot()).ledger.drop(frame, "malformed")
-            self._serve(viewer)
+    def _encoded(self, viewer: _Viewer, frame: Frame, is_sound: bool) -> None:
+        if viewer.peer not in self._viewers:
+            return
+        if is_sound:
+            self._send_when_encoded(viewer, frame)
+        else:
+            viewer.next_up = None
+            viewer.slots.get(frame.stream, Slot()).ledger.drop(frame, "malformed")
+        self._serve(viewer)

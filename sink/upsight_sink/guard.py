@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 
 import zmq
 from zmq.utils import z85
@@ -18,35 +19,38 @@ from upsight_sink.settings import SinkSettings
 log = logging.getLogger(__name__)
 
 
-def key_for(address: Address, role: Party, settings: SinkSettings) -> SinkKey | None:
-    """The sink's key if `address` needs one. There is no way to open a distant address without."""
-    if address.is_local and not settings.require_keys:
-        return None
-    keyring = Keyring(settings.keys)
-    if key := keyring.own_key():
-        return key
-    why = (
-        "keys are required" if address.is_local else f"{address} is not a loopback address, so it needs keys"
-    )
-    folder = f" --keys {settings.keys}" if settings.keys else ""
-    raise InputError(f"{why}, but {keyring.folder} has none. Make one: {add_command('NAME', role)}{folder}")
-
-
 class Guard:
-    def __init__(self, loop: Loop, keyring: Keyring, rejected: Counter[str]) -> None:
-        self.keyring, self._loop, self._rejected = keyring, loop, rejected
+    def __init__(self, loop: Loop, settings: SinkSettings, rejected: Counter[str]) -> None:
+        self._loop, self._settings = loop, settings
+        self.keyring, self.rejected = Keyring(settings.keys), rejected
         self._complaints = Complaints(log)
         self._requests = loop.socket(zmq.REP)
         self._requests.bind("inproc://zeromq.zap.01")
-        loop.watch(self._requests, self._answer)
 
-    def protect(self, socket: zmq.Socket[bytes], role: Party, key: SinkKey | None) -> None:
-        """Call it before `socket` is bound."""
+    def key_for(self, address: Address, role: Party) -> SinkKey | None:
+        """The sink's key if `address` needs one. There is no way to open a distant address without."""
+        if address.is_local and not self._settings.require_keys:
+            return None
+        if key := self.keyring.own_key():
+            return key
+        distant = f"{address} is not a loopback address, so it needs keys"
+        why = "keys are required" if address.is_local else distant
+        command = add_command("NAME", role) + (
+            f" --keys {self._settings.keys}" if self._settings.keys else ""
+        )
+        raise InputError(f"{why}, but {self.keyring.folder} has none. Make one: {command}")
+
+    def protect(self, socket: zmq.Socket[bytes], role: Party, key: SinkKey | None) -> Callable[[], None]:
+        """Call it before `socket` is bound, and its result now and then, to report failed handshakes.
+
+        They can wait for that, whereas every socket that the loop watches slows each of its turns.
+        """
         failures = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
         if key:
             failures |= zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # A client without a key may hang up first.
             socket.curve_server, socket.curve_secretkey = True, key.secret.encode()
             socket.zap_domain = role.encode()
+            self._loop.watch(self._requests, self._answer)
             cause = "it has no key, or one that was made for another sink"
             cure = f"Make it one: {add_command('NAME', role)}"
         else:
@@ -54,10 +58,11 @@ class Guard:
         events = socket.get_monitor_socket(failures)
 
         def report() -> None:
-            recv_monitor_message(events)
-            self._reject(f"a {role} failed the handshake: {cause}. {cure}")
+            while events.poll(0):
+                recv_monitor_message(events)
+                self._reject(f"a client failed the handshake at the {role}s' port: {cause}. {cure}")
 
-        self._loop.watch(events, report)
+        return report
 
     def _answer(self) -> None:
         version, request, domain, origin, _, _, *credentials = self._requests.recv_multipart()
@@ -66,9 +71,11 @@ class Guard:
         accepted = grant is not None and grant.role == role
         if not accepted:
             what = f"{grant.name} is a {grant.role}'s key" if grant else "its key is unknown or revoked"
-            self._reject(f"refused a {role} at {origin.decode(errors='replace')}: {what}")
+            self._reject(
+                f"refused a client at {origin.decode(errors='replace')} on the {role}s' port: {what}"
+            )
         self._requests.send_multipart([version, request, b"200" if accepted else b"400", b"", public, b""])
 
     def _reject(self, message: str) -> None:
-        self._rejected["key"] += 1
+        self.rejected["key"] += 1
         self._complaints.warn(message, message)

@@ -35,9 +35,15 @@ class _Feed:
 
 class Intake:
     def __init__(
-        self, loop: Loop, guard: Guard, census: Census, pipeline: Pipeline, outputs: Sequence[Output]
+        self,
+        loop: Loop,
+        guard: Guard,
+        census: Census,
+        pipeline: Pipeline,
+        outputs: Sequence[Output],
+        endpoint: str,
     ) -> None:
-        self.port = Port(loop, guard, "node", self, census.rejected)
+        self.port = Port(loop, guard, "node", endpoint, self)
         self._census, self._pipeline, self._outputs = census, pipeline, outputs
         self._feeds: dict[str, _Feed] = {}
         self._complaints = Complaints(log)
@@ -54,7 +60,7 @@ class Intake:
             rival
             and rival.hello.run != peer.hello.run
             and time.monotonic() - rival.session.heard < TAKEOVER_SECONDS
-            and self.port.send(rival, wire.Beat())
+            and self.port.send(rival, wire.BEAT)
         ):
             return f"another node, at {rival.origin}, is publishing {name}; give each node its own name"
         return None
@@ -81,7 +87,9 @@ class Intake:
         feed, session = self._feeds[message.stream], peer.session
         stream = feed.stream
         stream.received_bytes += size
-        frame = feed.gate.admit(replace(message, treatment=None), session.is_late)
+        frame = feed.gate.admit(
+            replace(message, treatment=None) if message.treatment else message, session.is_late
+        )
         if frame is None:
             return
         feed.period = session.heard - stream.last_arrival if stream.received else 0.0
@@ -118,5 +126,6 @@ class Intake:
         if stream.online != online:
             stream.online = online
             log.info("%s is %s (%s)", stream.name, "online" if online else "offline", detail)
+            self._pipeline.changed(stream.name, online)
             for output in self._outputs:
                 output.changed(stream.name, online)

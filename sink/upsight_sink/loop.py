@@ -8,6 +8,8 @@ from typing import TypeVar
 
 import zmq
 
+from upsight_common.errors import InputError
+from upsight_common.link.address import Address
 from upsight_common.link.alarm import Alarm
 
 Result = TypeVar("Result")
@@ -19,7 +21,7 @@ class Loop:
         self._context.linger = 0
         self._alarm = Alarm()
         self._poller = zmq.Poller()
-        self._poller.register(self._alarm.fileno(), zmq.POLLIN)
+        self._poller.register(self._alarm.fileno(), int(zmq.POLLIN))
         self._readers: dict[object, Callable[[], None]] = {self._alarm.fileno(): self._run_errands}
         self._errands = queue.SimpleQueue[Callable[[], object]]()
 
@@ -28,8 +30,22 @@ class Loop:
         socket: zmq.Socket[bytes] = self._context.socket(kind)
         return socket
 
+    def listen(self, socket: zmq.Socket[bytes], address: Address, read: Callable[[], None]) -> None:
+        socket.ipv6 = address.is_ipv6
+        try:
+            socket.bind(address.endpoint)
+        except zmq.ZMQError as error:
+            in_use = error.errno == zmq.EADDRINUSE
+            cure = (
+                "is another sink running?" if in_use else "give an IP address of this machine, or * for all"
+            )
+            raise InputError(
+                f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}; {cure}"
+            ) from None
+        self.watch(socket, read)
+
     def watch(self, socket: zmq.Socket[bytes], read: Callable[[], None]) -> None:
-        self._poller.register(socket, zmq.POLLIN)
+        self._poller.register(socket, int(zmq.POLLIN))
         self._readers[socket] = read
 
     def call_soon(self, errand: Callable[[], object]) -> None:

@@ -6,9 +6,12 @@ from upsight_common.frames import Frame
 class Output:
     """Override what you need. Every call comes on the loop's thread and must return at once.
 
-    So keep the frame, in a `Slot` for instance, and decode, encode or write on a thread of your own.
-    `Picture.encoded` does its work once for all outputs. Nobody may change a frame's arrays.
+    So keep the frame, in a `Slot` for instance, and decode or write on a thread of your own.
+    `Encoders` encodes a picture off the loop, and once for all outputs. Nobody may change a frame's arrays.
     """
+
+    def open(self) -> None:
+        """The sink is starting. Until now, an output only checks its settings."""
 
     def arrived(self, frame: Frame) -> None:
         """A frame as its node sent it."""

@@ -44,9 +44,7 @@ class _Lane:
         return self.started is None and self.pairer.deadline < math.inf
 
 
-class Pipeline(Output):
-    """It is an output too, in that it hears which references are online."""
-
+class Pipeline:
     def __init__(self, loop: Loop, pool: Pool, settings: SinkSettings, outputs: Sequence[Output]) -> None:
         self._loop, self._pool, self._settings, self._outputs = loop, pool, settings, outputs
         self._histories = {name: History() for own in settings.streams.values() for name in own.references}
@@ -72,6 +70,8 @@ class Pipeline(Output):
 
     def dispatch(self, now: float) -> float:
         """Start all that can start, and return when to look again if nothing else happens."""
+        if self._running >= self._pool.capacity:
+            return math.inf
         idle = (lane for lane in self._lanes.values() if lane.is_waiting)
         next_deadline = math.inf
         for lane in sorted(idle, key=lambda lane: lane.spent):
@@ -131,7 +131,9 @@ class Pipeline(Output):
         lane.failures.drop(frame, reason)
         unexpected = None if isinstance(error, UpsightError) else error
         self._complaints.warn(
-            (frame.stream, reason, type(error)), f"{frame.stream}: dropped a frame: {error}", unexpected
+            (frame.stream, reason, type(error).__name__),
+            f"{frame.stream}: dropped a frame: {error}",
+            unexpected,
         )
 
     def _publish(self, stream: Stream, frame: Frame) -> None:

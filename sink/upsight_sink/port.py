@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,10 +9,10 @@ import zmq
 
 from upsight_common import wire
 from upsight_common.codecs import Codec, MalformedError
-from upsight_common.errors import InputError
-from upsight_common.limits import MAX_PART_BYTES, MAX_PARTS, MAX_STREAMS
+from upsight_common.limits import MAX_PART_BYTES, MAX_STREAMS
 from upsight_common.link.address import Address
-from upsight_common.link.keys import Grant, SinkKey
+from upsight_common.link.keys import Grant
+from upsight_common.link.parts import receive_parts, send_parts
 from upsight_common.link.session import Session
 from upsight_common.logs import Complaints
 from upsight_sink.guard import Guard
@@ -34,6 +33,9 @@ class Peer:
     grant: Grant | None
     """None on a port that needs no keys."""
 
+    def __str__(self) -> str:
+        return f"a {self.hello.role} at {self.origin}"
+
     def may_use(self, stream: str) -> bool:
         return self.grant is None or self.grant.allows(stream)
 
@@ -52,12 +54,11 @@ class Host(Protocol):
 
 
 class Port:
-    def __init__(
-        self, loop: Loop, guard: Guard, role: wire.Party, host: Host, rejected: Counter[str]
-    ) -> None:
-        self._loop, self._guard, self._role, self._host, self._rejected = loop, guard, role, host, rejected
+    def __init__(self, loop: Loop, guard: Guard, role: wire.Party, endpoint: str, host: Host) -> None:
+        self._loop, self._guard, self._role, self._host = loop, guard, role, host
+        self._address = Address.parse(endpoint)
+        self._key = guard.key_for(self._address, role)
         self._peers: dict[bytes, Peer] = {}
-        self._keyed = False
         self._complaints = Complaints(log)
         self._socket = socket = loop.socket(zmq.ROUTER)
         socket.router_mandatory = True  # Sending is how we learn that a peer has gone.
@@ -66,21 +67,9 @@ class Port:
         socket.handshake_ivl = 5000
         socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, int(FORGET_SECONDS)
 
-    def open(self, address: Address, key: SinkKey | None) -> None:
-        self._keyed = key is not None
-        self._guard.protect(self._socket, self._role, key)
-        self._socket.ipv6 = address.is_ipv6
-        try:
-            self._socket.bind(address.endpoint)
-        except zmq.ZMQError as error:
-            in_use = error.errno == zmq.EADDRINUSE
-            cure = (
-                "is another sink running?" if in_use else "give an IP address of this machine, or * for all"
-            )
-            raise InputError(
-                f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}; {cure}"
-            ) from None
-        self._loop.watch(self._socket, self._drain)
+    def open(self) -> None:
+        self._report_failures = self._guard.protect(self._socket, self._role, self._key)
+        self._loop.listen(self._socket, self._address, self._receive)
 
     def send(self, peer: Peer, message: wire.Message, codec: Codec | None = None) -> bool:
         """False if the peer turns out to be gone."""
@@ -91,66 +80,60 @@ class Port:
 
     def dismiss(self, peer: Peer, why: str) -> None:
         self._remove(peer)
-        self._refuse(peer.identity, peer.origin, why)
+        self._refuse(peer.identity, peer, why)
 
     def tick(self, now: float) -> None:
-        grants = self._guard.keyring.grants() if self._keyed else {}
+        self._report_failures()
+        grants = self._guard.keyring.grants() if self._key else {}
         for peer in list(self._peers.values()):
             if peer.grant and grants.get(peer.grant.public) != peer.grant:
                 self.dismiss(peer, f"key {peer.grant.name} was revoked")
             elif now - peer.session.heard > FORGET_SECONDS:
                 self._remove(peer)
             elif now >= peer.session.next_beat():
-                self.send(peer, wire.Beat())
+                self.send(peer, wire.BEAT)
 
-    def _drain(self) -> None:
-        for _ in range(64):  # Then the other sockets get their turn.
-            try:
-                identity = self._socket.recv(zmq.NOBLOCK)
-            except zmq.Again:
-                return
-            last = header = self._socket.recv(copy=False)
-            parts = [header.bytes]
-            while last.more:
-                last = self._socket.recv(copy=False)
-                if len(parts) <= 1 + MAX_PARTS:
-                    parts.append(last.bytes)
-            self._handle(identity, header, parts)
+    def _receive(self) -> None:
+        try:
+            identity = self._socket.recv(zmq.NOBLOCK)
+        except zmq.Again:
+            return
+        parts, header = receive_parts(self._socket)
+        self._handle(identity, header, parts)
 
     def _handle(self, identity: bytes, header: zmq.Frame, parts: list[bytes]) -> None:
         now, peer = time.monotonic(), self._peers.get(identity)
         # A client chooses its own routing id, so only the key says who is speaking.
-        public = _property(header, "User-Id") if self._keyed else ""
+        public = _property(header, "User-Id") if self._key else ""
         if peer and peer.grant and peer.grant.public != public:
             self._remove(peer)
             peer = None
         session = peer.session if peer else Session(now)
         origin = peer.origin if peer else _property(header, "Peer-Address") or "this machine"
+        sender = peer or f"a client at {origin}"
         try:
             message = session.read(parts, now)
             if isinstance(message, wire.Hello):
                 if peer:
                     self._remove(peer)
                     return self._handle(identity, header, parts)
-                grant = self._guard.keyring.grants().get(public) if self._keyed else None
+                grant = self._guard.keyring.grants().get(public) if self._key else None
                 return self._greet(Peer(identity, origin, session, message, grant))
             if peer is None:
-                return self._refuse(identity, origin, "this connection has no session; start with a hello")
+                return self._refuse(identity, sender, "this connection has no session; start with a hello")
             self._host.received(peer, message, sum(map(len, parts)))
         except MalformedError as error:
-            self._rejected["malformed"] += 1
-            self._complaints.warn(
-                (origin, "malformed"), f"dropped a message from a {self._role} at {origin}: {error}"
-            )
+            self._guard.rejected["malformed"] += 1
+            self._complaints.warn((origin, "malformed"), f"dropped a message from {sender}: {error}")
             if peer is None:
                 self._post(identity, session.write(wire.Refusal(message=str(error)[:1000]), now))
         if peer and now >= session.next_beat():
-            self.send(peer, wire.Beat())
+            self.send(peer, wire.BEAT)
         return None
 
     def _greet(self, peer: Peer) -> None:
         if why := self._objection(peer):
-            self._refuse(peer.identity, peer.origin, why)
+            self._refuse(peer.identity, peer, why)
         elif self.send(peer, wire.Welcome()) and not peer.hello.probe:
             self._peers[peer.identity] = peer
             self._host.joined(peer)
@@ -158,7 +141,7 @@ class Port:
     def _objection(self, peer: Peer) -> str | None:
         if peer.hello.role != self._role:
             return f"this port is for {self._role}s; {peer.hello.role}s connect to the sink's other one"
-        if self._keyed and peer.grant is None:
+        if self._key and peer.grant is None:
             return "the key was revoked"
         for stream in peer.hello.streams:
             if peer.grant and not peer.may_use(stream):
@@ -166,15 +149,15 @@ class Port:
                 return f"key {peer.grant.name} is not for stream {stream}, only for {own}"
         return None if peer.hello.probe else self._host.objection(peer)
 
-    def _refuse(self, identity: bytes, origin: str, why: str) -> None:
-        self._rejected["refused"] += 1
-        self._complaints.warn((origin, why), f"refused a {self._role} at {origin}: {why}")
+    def _refuse(self, identity: bytes, sender: Peer | str, why: str) -> None:
+        self._guard.rejected["refused"] += 1
+        self._complaints.warn((str(sender), why), f"refused {sender}: {why}")
         now = time.monotonic()
         self._post(identity, Session(now).write(wire.Refusal(message=why[:1000]), now))
 
     def _post(self, identity: bytes, parts: list[bytes]) -> bool:
         try:
-            self._socket.send_multipart([identity, *parts], zmq.NOBLOCK)
+            send_parts(self._socket, [identity, *parts])
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise

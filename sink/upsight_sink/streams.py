@@ -18,8 +18,6 @@ class Stream:
     published: int = 0
     dropped: Counter[Reason] = field(default_factory=Counter)
     """At the node, on the way and in the sink. `slow_downlink` counts once for each subscriber."""
-    latency: float | None = None
-    """Seconds from the last published frame's capture until it was ready."""
     treatment: Treatment | None = None
     clock_offset: float = 0.0
     """The node's Unix time minus the sink's."""

@@ -1,4 +1,5 @@
 import logging
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -49,6 +50,8 @@ def test_a_file_from_windows_reads_like_a_clean_one(read):
         ),
         (SinkSettings, "[streams.door]\ncameras = [0, 1]", "cameras needs calibration"),
         (SinkSettings, "[streams.'a b']", "cannot be a name"),
+        (SinkSettings, "[streams.cam.1]\nscale = 3", 'needs quotes, as in [streams."cam.1"]'),
+        (SinkSettings, "[stream.door]", "did you mean streams?"),
         (SinkSettings, "method = 'magic'", "method: must be one of"),
         (SinkSettings, "listen = '5551'", "listen: '5551' is no address"),
         (SinkSettings, "scale = 2\nblur = 2", "blur can be at most 1.8 at scale 2"),
@@ -68,6 +71,13 @@ def test_a_mistake_is_named(read, kind, text, complaint):
     with pytest.raises(upsight.InputError) as error:
         read(kind, text)
     assert complaint in str(error.value)
+
+
+def test_the_home_of_nobody_is_just_a_missing_file(network, read, tmp_path):
+    node = network.node("door", "~nouser/x")
+    assert node.popen.wait() == 1
+    assert node.log.startswith("upsight: there is no file or folder '~nouser/x'")
+    assert read(NodeSettings, "key = '~nouser/x'").key == tmp_path / "~nouser/x"
 
 
 def test_a_wrong_flag_is_named_as_a_flag():
@@ -102,6 +112,8 @@ def test_passwords_reach_no_error_and_no_log(read):
         ({"low": np.zeros((1, 20000), np.uint8)}, "past the limit"),
         ({"depth": np.zeros((4, 4), np.uint8)}, "NEAR,FAR"),
         ({"captured_at": float("nan")}, "Unix seconds"),
+        ({"captured_at": datetime(2030, 1, 1)}, r"timestamp\(\), not datetime"),
+        ({"captured_at": "noon"}, "Unix seconds"),
         ({"captured_at": 1.8e12}, "Unix seconds"),
         ({"captured_at": 1.8e18}, "Unix seconds"),
     ],

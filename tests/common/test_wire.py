@@ -24,6 +24,7 @@ from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 sides = st.tuples(st.integers(1, 12), st.integers(1, 12))
 GREY = np.full((16, 24), 100, np.uint8)
+TREATMENT = vars(Treatment("live", 2, "single", 1, 2))
 
 
 def message(part=None, data=None, **fields):
@@ -79,6 +80,7 @@ def test_a_frame_keeps_all_its_fields():
 def test_what_a_later_release_adds_is_passed_over():
     frame, _ = wire.unpack(message({"tint": 1}, flavour=[1], skipped={"eclipse": 2}))
     assert (frame.sequence, frame.skipped) == (5, {"other": 2})
+    assert vars(wire.unpack(message(treatment=TREATMENT | {"mood": 1}))[0].treatment) == TREATMENT
     assert wire.unpack(message(type="gossip"))[0] == wire.Beat()
 
 
@@ -104,6 +106,12 @@ def test_the_limit_of_nesting_is_exact():
         (message(stream="door\n"), "cannot be a name"),
         (message(captured_at=float("nan")), "captured_at"),
         (message(sequence=-1), "sequence"),
+        (message(stamp={"clock": "1", "time": 0}), "stamp.clock"),
+        (message(stamp={"clock": 1, "time": float("nan")}), "stamp.time"),
+        (message(type="beat", stamp=None), "stamp"),
+        (message(treatment=TREATMENT | {"blur": float("inf")}), "treatment.blur"),
+        (message(treatment=TREATMENT | {"scale": "2"}), "treatment.scale"),
+        (message(treatment=TREATMENT | {"references": ["../etc"]}), "cannot be a name"),
         (message(skipped={"late": 6}), "more skipped"),
         (message({"role": "low_depth"}), "unit"),
         (message({"role": "thermal"}), "no picture"),

@@ -78,10 +78,10 @@ def test_a_wrong_or_missing_key_is_named_at_both_ends(network, keys):
     sink = keys.sink()
     with pytest.raises(upsight.UpsightError, match="needs a key, make one on it: upsight keys add"):
         probe(network.listen, timeout=PATIENCE)
-    sink.wait_for("a node failed the handshake: it has no key")
+    sink.wait_for("a client failed the handshake at the nodes' port: it has no key")
     with pytest.raises(upsight.UpsightError, match="made for another sink"):
         probe(key=Locksmith(network, "other").add("tv", "viewer"), role="viewer", timeout=PATIENCE)
-    sink.wait_for("a viewer failed the handshake")
+    sink.wait_for("a client failed the handshake at the viewers' port")
 
 
 def test_a_client_that_is_refused_again_and_again_keeps_no_sockets(network):

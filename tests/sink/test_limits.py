@@ -44,6 +44,13 @@ def test_malformed_messages_are_dropped_and_logged_once(network, odd):
     assert "Traceback" not in sink.log
 
 
+def test_a_node_at_the_wrong_port_is_logged_as_a_node(network):
+    sink = network.sink()
+    network.publisher(address=network.publish)
+    sink.wait_for("refused a node at 127.0.0.1: this port is for viewers")
+    assert "a viewer" not in sink.log
+
+
 def test_a_client_is_told_what_it_does_wrong(network):
     network.sink()
     client = network.keep(Stranger(network.listen))

@@ -6,7 +6,7 @@ import zmq
 from tests.network import PATIENCE, picture, wait_until
 from tests.website import decoded
 from upsight_common.frames import Frame, Picture
-from upsight_common.link.address import Address
+from upsight_sink.encoders import Encoders
 from upsight_sink.loop import Loop
 from upsight_sink.plain import PlainPort
 
@@ -48,7 +48,9 @@ def test_topics_are_exact_and_stalled_subscribers_hold_up_nobody(network, tmp_pa
 
 def test_nothing_is_encoded_without_a_subscriber(tmp_path):
     address = f"ipc://{tmp_path}/plain"
-    with closing(Loop()) as loop, closing(PlainPort(loop, Address.parse(address))) as port:
+    with closing(Loop()) as loop, closing(Encoders(loop)) as encoders:
+        port = PlainPort(loop, encoders, address)
+        port.open()
 
         def is_wanted(stream):
             loop.step(0.01)

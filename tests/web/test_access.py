@@ -1,6 +1,7 @@
 import socket
 import ssl
-from contextlib import ExitStack, suppress
+import threading
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 import trustme
@@ -100,8 +101,11 @@ def test_unsafe_or_broken_settings_are_refused_before_any_port_opens(fields, wor
         WebServer(SinkSettings.read(None, fields), Census())
 
 
-def test_requiring_keys_closes_the_default_console():
-    assert WebServer(SinkSettings(require_keys=True), Census()).open() == []
+def test_requiring_keys_closes_the_default_console(caplog):
+    with closing(WebServer(SinkSettings(require_keys=True), Census())) as server, caplog.at_level("INFO"):
+        server.open()
+        assert "upsight-http" not in [thread.name for thread in threading.enumerate()]
+    assert "there is no console, since keys are required" in caplog.text
 
 
 def test_a_password_file_from_notepad_is_the_same(tmp_path):

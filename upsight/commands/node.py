@@ -57,10 +57,12 @@ def node(
 
     upsight node --source incident.mcap
     """
+    from upsight_common.files import expand_home
     from upsight_common.logs import start_logging
     from upsight_common.recording import is_recording
     from upsight_common.service import on_stop_signal
     from upsight_node.capture import Node
+    from upsight_node.pacer import Pacer
     from upsight_node.settings import NodeSettings
     from upsight_node.sources import open_source
     from upsight_node.sources.network import silence_libraries
@@ -88,20 +90,20 @@ def node(
     settings = NodeSettings.read(config, flags)
     # A file named by a flag lies where the command was started, not beside the settings.
     address = source or settings.source
-    if is_recording(Path(address).expanduser()):
+    pacer = Pacer()
+    if is_recording(path := expand_home(address)):
         from upsight_common.recording.reader import Recording
         from upsight_node.replay import REMAKING, Replay, chosen_stream
         from upsight_node.sources.recording import play_stream
 
-        recording = Recording(Path(address).expanduser())
+        recording = Recording(path)
         if not settings.model_fields_set & REMAKING:
-            replay = Replay(recording, settings)
-            on_stop_signal(replay.stop)
-            replay.run()
+            on_stop_signal(pacer.stop)
+            Replay(recording, settings, pacer).run()
             return
         camera = play_stream(recording, chosen_stream(recording, settings.name), settings.source_options)
     else:
         camera = open_source(address, settings.source_options)
-    with camera, closing(Node(settings)) as running:
-        on_stop_signal(running.stop)
+    with camera, closing(Node(settings, pacer)) as running:
+        on_stop_signal(pacer.stop)
         running.run(camera)

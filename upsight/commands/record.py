@@ -40,17 +40,14 @@ def record(
 
     upsight record --enhanced -o footage --rotate 200
     """
-    from upsight_common.limits import MAX_STREAMS, check_name
-    from upsight_common.link.dialer import Target, read_key
+    from upsight_common.link.target import Target, read_key
     from upsight_common.logs import start_logging
     from upsight_common.recording.recorder import Recorder
     from upsight_common.recording.writer import RecordingWriter
     from upsight_common.service import on_stop_signal
-    from upsight_common.wire import Hello
+    from upsight_common.subscriber import viewer_hello
 
-    names = tuple(dict.fromkeys(map(check_name, streams or ())))
-    if len(names) > MAX_STREAMS:
-        raise InputError(f"a sink has at most {MAX_STREAMS} streams: name none to record them all")
+    hello = viewer_hello(streams or (), raw, "png" if lossless else None)
     if raw and lossless:
         raise InputError("a raw recording keeps the nodes' pictures as they are: --lossless needs --enhanced")
     if not (rotate > 0 and seconds >= 0):
@@ -58,10 +55,9 @@ def record(
     start_logging(json_logs)
     target = Target.find("viewer", sink, read_key(key), "NAME")
     writer = RecordingWriter(output, rotate * 1e6)
-    hello = Hello(role="viewer", streams=names, raw=raw, codec="png" if lossless else None)
     recorder = Recorder(target, hello, writer)
     on_stop_signal(recorder.stop)
-    log.info("waiting for frames of %s", ", ".join(names) or "any stream")
+    log.info("waiting for frames of %s", ", ".join(hello.streams) or "any stream")
     recorder.run(seconds or math.inf)
     dropped = "".join(f", {count} dropped ({reason})" for reason, count in recorder.dropped.items())
     files = len(writer.paths)

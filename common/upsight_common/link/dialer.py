@@ -1,13 +1,11 @@
 """The dialling end of a link: it stays connected to a sink through anything, on a thread of its own."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
 from uuid import uuid4
 
 import zmq
@@ -15,13 +13,13 @@ from zmq.utils.monitor import recv_monitor_message
 
 from upsight_common import wire
 from upsight_common.codecs import MalformedError
-from upsight_common.errors import InputError
 from upsight_common.frames import Frame
 from upsight_common.limits import MAX_PART_BYTES
-from upsight_common.link.address import NODES_ADDRESS, SUBSCRIBERS_ADDRESS, Address
 from upsight_common.link.alarm import Alarm
-from upsight_common.link.keys import ClientKey, add_command
+from upsight_common.link.keys import add_command
+from upsight_common.link.parts import receive_parts, send_parts
 from upsight_common.link.session import WINDOW, Session
+from upsight_common.link.target import Target
 from upsight_common.logs import Complaints
 
 log = logging.getLogger(__name__)
@@ -31,44 +29,21 @@ PATIENCE, MOST_PATIENCE = 2.0, 32.0
 PAUSE = 0.25
 
 
-class Client(Protocol):
-    """Called on the dialer's thread."""
+class Client:
+    """What a link is for. Override what you need; every call comes on the dialer's thread."""
 
-    def connected(self, session: Session) -> None: ...
+    def connected(self, session: Session) -> None:
+        """The sink has said welcome."""
 
-    def disconnected(self) -> None: ...
+    def disconnected(self) -> None:
+        """A connection, or an attempt at one, is over."""
 
-    def received(self, message: wire.Message, session: Session) -> None: ...
+    def received(self, message: wire.Message, session: Session) -> None:
+        """Anything that the sink says after its welcome."""
 
     def next_frame(self) -> Frame | None:
         """Asked whenever there is credit."""
-
-
-@dataclass(frozen=True)
-class Target:
-    """A sink, and the key that opens it."""
-
-    address: Address
-    key: ClientKey | None
-
-    @classmethod
-    def find(cls, role: wire.Party, address: str | None, key: ClientKey | None, name: str) -> "Target":
-        """With no `address`, take the key's, or else the default one on this machine."""
-        command = add_command(name, role)
-        if key and key.role != role:
-            raise InputError(f"key {key.name} is a {key.role}'s. On the sink, make a {role}'s: {command}")
-        default = key.address if key else NODES_ADDRESS if role == "node" else SUBSCRIBERS_ADDRESS
-        place = Address.parse(address or default)
-        if not (key or place.is_local):
-            raise InputError(
-                f"{place} is not a loopback address, so it needs a key. On the sink, run `{command}`; "
-                f"copy {name}.key here and give it as the key"
-            )
-        return cls(place, key)
-
-
-def read_key(path: str | Path | None) -> ClientKey | None:
-    return None if path is None else ClientKey.read(Path(path))
+        return None
 
 
 class _HangUpError(Exception):
@@ -140,9 +115,9 @@ class Dialer:
             socket.curve_serverkey = key.sink.encode()
             socket.curve_publickey, socket.curve_secretkey = key.public.encode(), key.secret.encode()
         socket.connect(address.endpoint)
-        started = time.monotonic()
+        started, poller = time.monotonic(), self._poller(events)
         while True:
-            if events not in self._wait([events], PATIENCE):
+            if events not in self._wait(poller, PATIENCE):
                 event = None
             elif (event := recv_monitor_message(events)["event"]) == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 return
@@ -171,16 +146,16 @@ class Dialer:
 
     def _converse(self, socket: zmq.Socket[bytes], events: zmq.Socket[bytes]) -> None:
         started = time.monotonic()
-        session = Session(started)
+        session, poller = Session(started), self._poller(socket, events)
         welcome = False
 
         def say(message: wire.Message) -> None:
-            socket.send_multipart(session.write(message, time.monotonic()), zmq.NOBLOCK)
+            send_parts(socket, session.write(message, time.monotonic()))
 
         say(self._hello)
         while True:
             deadline = session.heard + self._patience
-            ready = self._wait([socket, events], min(deadline, session.next_beat()) - time.monotonic())
+            ready = self._wait(poller, min(deadline, session.next_beat()) - time.monotonic())
             if socket in ready:
                 message = self._hear(socket, session)
                 if isinstance(message, wire.Welcome):
@@ -188,7 +163,7 @@ class Dialer:
                     self._greet(session)
                     if self._hello.probe:
                         raise _HangUpError("a probe has no session to keep up")
-                    say(wire.Beat())  # The sink's first clock sample, before any frame can delay it.
+                    say(wire.BEAT)  # The sink's first clock sample, before any frame can delay it.
                 elif welcome:
                     self._client.received(message, session)
             elif events in ready and recv_monitor_message(events)["event"] == zmq.EVENT_DISCONNECTED:
@@ -203,16 +178,16 @@ class Dialer:
                     picture.encoded()  # Before the stamp is taken, or this would count as time on the link.
                 say(frame)
             if time.monotonic() >= session.next_beat():
-                say(wire.Beat())
+                say(wire.BEAT)
 
     def _hear(self, socket: zmq.Socket[bytes], session: Session) -> wire.Message:
         try:
-            message = session.read(socket.recv_multipart(), time.monotonic())
+            message = session.read(receive_parts(socket)[0], time.monotonic())
         except wire.VersionError as error:
             raise _HangUpError(f"the sink at {self._target.address}: {error}") from None
         except MalformedError as error:
             self._complaints.warn("malformed", f"dropped a message from {self._target.address}: {error}")
-            return wire.Beat()
+            return wire.BEAT
         if isinstance(message, wire.Refusal):
             raise _HangUpError(f"the sink at {self._target.address} refuses: {message.message}")
         return message
@@ -229,10 +204,15 @@ class Dialer:
         if not self._hello.probe:
             self._complaints.warn(problem, f"{problem}; trying again")
 
-    def _wait(self, sockets: list[zmq.Socket[bytes]], seconds: float) -> list[object]:
-        alarm = self._alarm.fileno()
-        ready: list[object] = zmq.select([*sockets, alarm], [], [], max(0, seconds) + 0.001)[0]
-        if alarm in ready:
+    def _poller(self, *sockets: zmq.Socket[bytes]) -> zmq.Poller:
+        poller = zmq.Poller()
+        for source in (*sockets, self._alarm.fileno()):
+            poller.register(source, int(zmq.POLLIN))
+        return poller
+
+    def _wait(self, poller: zmq.Poller, seconds: float) -> dict[object, int]:
+        ready = dict(poller.poll(math.ceil(1000 * max(0, seconds))))
+        if self._alarm.fileno() in ready:
             self._alarm.silence()
         if self._closing.is_set():
             raise _HangUpError("the link is closed")

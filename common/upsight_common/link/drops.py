@@ -1,6 +1,7 @@
 """Dropping frames without losing count: each frame that goes on says how many fell before it, and why."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from upsight_common.errors import UpsightError
@@ -54,7 +55,7 @@ class Slot:
         self.filled = 0.0
         """When the waiting frame came."""
         self.waiting_since = 0.0
-        """When the slot was last empty: the longest wait is served first."""
+        """When the slot was last empty."""
 
     def __bool__(self) -> bool:
         return self._frame is not None
@@ -79,6 +80,11 @@ class Slot:
     def expire(self, reason: Reason, now: float) -> None:
         if now - self.filled > SHELF_LIFE:
             self.clear(reason)
+
+
+def longest_waiting(slots: Iterable[Slot]) -> Slot | None:
+    """Whose turn it is, if any has a frame."""
+    return min(filter(None, slots), key=lambda slot: slot.waiting_since, default=None)
 
 
 class Gate:

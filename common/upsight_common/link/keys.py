@@ -13,10 +13,11 @@ from pydantic import Field
 
 from upsight_common.errors import InputError
 from upsight_common.files import naming, replacing
+from upsight_common.frames import Name
 from upsight_common.limits import check_name
 from upsight_common.link.address import Address
 from upsight_common.settings import Settings
-from upsight_common.wire import Name, Party
+from upsight_common.wire import Party
 
 log = logging.getLogger(__name__)
 

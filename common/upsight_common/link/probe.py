@@ -7,8 +7,9 @@ from pathlib import Path
 from upsight_common import wire
 from upsight_common.errors import UpsightError
 from upsight_common.limits import check_name
-from upsight_common.link.dialer import Dialer, Target, read_key
+from upsight_common.link.dialer import Client, Dialer
 from upsight_common.link.session import Session
+from upsight_common.link.target import Target, read_key
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def probe(
     return Probe(str(target.address), target.key is not None, session.clock.round_trip, session.wall_offset)
 
 
-class _Caller:
+class _Caller(Client):
     def __init__(self) -> None:
         self.answered = threading.Event()
         self.session: Session | None = None
@@ -53,9 +54,3 @@ class _Caller:
 
     def disconnected(self) -> None:
         self.answered.set()
-
-    def received(self, message: wire.Message, session: Session) -> None:
-        """A probe asks for nothing."""
-
-    def next_frame(self) -> None:
-        """A probe sends nothing."""

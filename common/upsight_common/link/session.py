@@ -40,9 +40,7 @@ class Session:
         return self._spoke + (0 if self._received > self._reported else BEAT_SECONDS)
 
     def write(self, message: wire.Message, now: float, codec: Codec | None = None) -> list[bytes]:
-        stamp = wire.Stamp(
-            clock=now, time=time.time(), echo=self._echo, held=now - self.heard, received=self._received
-        )
+        stamp = wire.Stamp(now, time.time(), self._echo, now - self.heard, self._received)
         parts = wire.pack(message, stamp, codec)
         self._sent += len(parts) > 1
         self._spoke, self._reported = now, self._received

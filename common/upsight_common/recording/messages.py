@@ -66,11 +66,11 @@ def images(frame: Frame, nanoseconds: int) -> Iterator[tuple[str, ImageMessage]]
 
 
 def describe(frame: Frame) -> bytes:
-    fields = msgpack.unpackb(wire.pack(frame, wire.Stamp(clock=0, time=0))[0])
+    fields = wire.describe(frame, wire.Stamp(clock=0, time=0))
     for part, picture in zip(fields["parts"], frame.pictures.values(), strict=True):
         part["codec"] = _stored_codec(picture)
-        if part.get("limits"):
-            part["limits"][1] = min(part["limits"][1], sys.float_info.max)  # JSON has no infinity.
+        if limits := part.get("limits"):
+            part["limits"] = limits[0], min(limits[1], sys.float_info.max)  # JSON has no infinity.
     return json.dumps({name: fields[name] for name in _FIELDS if fields[name] is not None}).encode()
 
 

@@ -12,9 +12,10 @@ from upsight_common import wire
 from upsight_common.codecs import MalformedError
 from upsight_common.errors import UpsightError
 from upsight_common.frames import Frame, Reason
-from upsight_common.link.dialer import Dialer, Target
+from upsight_common.link.dialer import Client, Dialer
 from upsight_common.link.drops import Gate, Ledger
 from upsight_common.link.session import Session
+from upsight_common.link.target import Target
 from upsight_common.logs import Complaints
 from upsight_common.recording import MOST_AGE
 from upsight_common.recording.writer import RecordingWriter
@@ -77,7 +78,7 @@ class Recorder:
         return frame is not None
 
 
-class _Backlog:
+class _Backlog(Client):
     """Between the link's thread and the writer's. Each has a byte count of its own, so none needs a lock."""
 
     def __init__(self) -> None:
@@ -109,12 +110,3 @@ class _Backlog:
         size = FRAME_OVERHEAD + sum(len(picture.encoded()) for picture in frame.pictures.values())
         self._bytes_in += size
         self._frames.put((ledger.pass_on(frame), size))
-
-    def connected(self, session: Session) -> None:
-        """The gates count what was missed."""
-
-    def disconnected(self) -> None:
-        """What has come is still written."""
-
-    def next_frame(self) -> None:
-        """A recorder sends no frames."""

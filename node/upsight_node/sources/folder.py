@@ -1,7 +1,9 @@
 """A folder of pictures, or one picture, with or without depth maps."""
 
+import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 
@@ -9,7 +11,10 @@ from upsight_common.errors import InputError
 from upsight_common.files import MAP_SUFFIXES, list_pictures, read_depth, read_picture
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import grey_level, quantize
+from upsight_common.logs import Complaints
 from upsight_node.sources.source import Exposure, Exposures, Playback, Source, SourceOptions
+
+log = logging.getLogger(__name__)
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
@@ -28,9 +33,18 @@ def open_source(address: str, options: SourceOptions) -> Source:
             f"{path} has {len(pictures)} pictures, but {options.depth} has {len(maps)} depth maps"
         )
 
+    complaints = Complaints(log)
+
     def play() -> Exposures:
-        for file, depth in zip(pictures, read_maps(maps, options), strict=False):
-            picture = read_picture(file)
+        damaged = 0
+        for file, depth in zip(pictures, read_maps(maps, options, complaints), strict=False):
+            try:
+                picture = read_picture(file)
+            except InputError as error:
+                if (damaged := damaged + 1) == len(pictures):
+                    raise
+                complaints.warn(file, f"{error}; passing over it")
+                continue
             if picture.dtype != "uint8":
                 picture = quantize(picture / grey_level(picture))
             yield Exposure(picture, time.time(), depth=depth)
@@ -44,7 +58,15 @@ def list_maps(options: SourceOptions) -> list[Path]:
     return list_pictures(options.depth, MAP_SUFFIXES) if options.depth.is_dir() else [options.depth]
 
 
-def read_maps(maps: list[Path], options: SourceOptions) -> Iterator[Depth | None]:
+def read_maps(maps: list[Path], options: SourceOptions, complaints: Complaints) -> Iterator[Depth | None]:
     """The depth of each frame in turn. A single map serves them all."""
-    depths = (read_depth(file, options.depth_unit, options.depth_range, options.depth_step) for file in maps)
-    return depths if len(maps) > 1 else repeat(next(depths, None))
+    read = partial(read_depth, unit=options.depth_unit, limits=options.depth_range, step=options.depth_step)
+    # The first must be sound, so that a wrong unit or a wrong folder is an error.
+    first = read(maps[0]) if maps else None
+    yield from [first] if len(maps) > 1 else repeat(first)
+    for file in maps[1:]:
+        try:
+            yield read(file)
+        except InputError as error:
+            complaints.warn(file, f"{error}; its frame goes without depth")
+            yield None

@@ -1,18 +1,23 @@
 """Which module opens which `--source` text."""
 
 from importlib import import_module
-from pathlib import Path
 
 from upsight_common.errors import InputError
-from upsight_common.files import PICTURE_SUFFIXES
+from upsight_common.files import PICTURE_SUFFIXES, expand_home
 from upsight_common.logs import redact
 from upsight_common.recording import is_recording
 from upsight_node.sources.source import Source, SourceOptions
 
 # Each module has `open_source(address, options)`, and is imported only when it is chosen.
-DEVICES = ("gstreamer", "jetson", "picamera", "realsense", "simulated")
+DEVICES = {
+    "picamera": "picamera",
+    "jetson": "jetson",
+    "realsense": "realsense",
+    "gstreamer": "gstreamer:PIPELINE",
+    "simulated": "simulated:NAME",
+}
+"""The module, which is also what `--source` begins with, and how to write the whole."""
 SCHEMES = ("http", "https", "rtsp", "rtsps")
-SUFFIXES = dict.fromkeys(PICTURE_SUFFIXES, "folder")
 
 
 def open_source(text: str, options: SourceOptions | None = None) -> Source:
@@ -27,7 +32,7 @@ def open_source(text: str, options: SourceOptions | None = None) -> Source:
 def choose(text: str) -> tuple[str, str]:
     """The module for `text`, and the address to give it."""
     prefix, _, rest = text.partition(":")
-    path = Path(text).expanduser()
+    path = expand_home(text)
     if text.isdecimal() or text.startswith(("/dev/video", "/dev/v4l/")):
         return "usb", text
     if prefix.lower() in SCHEMES:
@@ -39,8 +44,8 @@ def choose(text: str) -> tuple[str, str]:
     if text and path.is_dir():
         return "folder", str(path)
     if path.is_file():
-        return SUFFIXES.get(path.suffix.lower(), "video"), str(path)
+        return "folder" if path.suffix.lower() in PICTURE_SUFFIXES else "video", str(path)
     raise InputError(
         f"there is no file or folder {redact(text)!r}. A source can also be a camera index, /dev/videoN, "
-        "rtsp://..., http://..., picamera, jetson, realsense or gstreamer:PIPELINE"
+        f"rtsp://..., http://..., {', '.join(DEVICES.values())}"
     )

@@ -1,19 +1,23 @@
 """A video file."""
 
+import logging
 import time
 from pathlib import Path
 
 import cv2
 
 from upsight_common.errors import InputError
+from upsight_common.logs import Complaints
 from upsight_node.sources.folder import list_maps, read_maps
 from upsight_node.sources.source import Exposure, Exposures, Playback, Source, SourceOptions
+
+log = logging.getLogger(__name__)
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
     # FFmpeg would read a relative name such as "12:30.mp4" as a protocol.
     path = str(Path(address).absolute())
-    maps = list_maps(options)
+    maps, complaints = list_maps(options), Complaints(log)
     trial = cv2.VideoCapture(path, cv2.CAP_FFMPEG)
     readable, rate = trial.grab(), trial.get(cv2.CAP_PROP_FPS)
     trial.release()
@@ -23,7 +27,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
     def play() -> Exposures:
         video = cv2.VideoCapture(path, cv2.CAP_FFMPEG)
         try:
-            for depth in read_maps(maps, options):
+            for depth in read_maps(maps, options, complaints):
                 found, picture = video.read()
                 if not found:
                     return

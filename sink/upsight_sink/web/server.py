@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from upsight_common.errors import InputError
+from upsight_common.frames import Frame
 from upsight_common.link.address import Address
 from upsight_sink.output import Output
 from upsight_sink.settings import SinkSettings
@@ -67,12 +68,12 @@ class WebServer(Output):
                 "--password-file password; or give --http off"
             )
         self._thread: threading.Thread | None = None
+        self._parts: tuple[Output, ...] = ()
 
-    def open(self) -> list[Output]:
-        """Start serving, and return the outputs that must be fed from now on."""
+    def open(self) -> None:
         listener = self._listen()
         if listener is None:
-            return []
+            return
         self._events = events = asyncio.new_event_loop()
         census = self._census
         gallery, gauges = Gallery(census, events), Gauges(census)
@@ -94,7 +95,19 @@ class WebServer(Output):
         log.info("the console is at %s://%s/", "https" if self._tls else "http", self._place)
         if not (self._is_local or self._tls):
             log.warning("the password and the pictures cross the network unencrypted: set tls_certificate")
-        return [gauges, metrics, gallery]
+        self._parts = gauges, metrics, gallery
+
+    def finished(self, frame: Frame) -> None:
+        for part in self._parts:
+            part.finished(frame)
+
+    def changed(self, stream: str, online: bool) -> None:
+        for part in self._parts:
+            part.changed(stream, online)
+
+    def tick(self, now: float) -> None:
+        for part in self._parts:
+            part.tick(now)
 
     def close(self) -> None:
         if self._thread:
@@ -102,6 +115,8 @@ class WebServer(Output):
             self._events.call_soon_threadsafe(self._events.stop)
             self._thread.join()
             self._events.close()
+        for part in self._parts:
+            part.close()
 
     def _listen(self) -> socket.socket | None:
         if self._place == "off":

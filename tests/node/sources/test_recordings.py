@@ -52,6 +52,26 @@ def test_each_picture_gets_its_own_depth_map(tmp_path, depth_folder):
     np.testing.assert_allclose(found, [(9, 9), (10, 10)], rtol=1e-6)
 
 
+def test_damaged_files_cost_only_their_own_frames(tmp_path, caplog):
+    for number in range(1, 5):
+        write(tmp_path / f"{number}.png", number)
+        write(tmp_path / f"depth/{number}.png", 1000 * number, np.uint16)
+    for name in "1.png", "depth/3.png":
+        (tmp_path / name).write_bytes(b"cut short")
+    with open_source(str(tmp_path), SourceOptions(loop=True, depth=tmp_path / "depth")) as source:
+        exposures = [source.read() for _ in range(6)]
+    found = [(each.image[0, 0], each.depth and each.depth.values[0, 0]) for each in exposures]
+    assert found == [(2, 2000), (3, None), (4, 4000)] * 2
+    assert [caplog.text.count(name) for name in ("1.png", "3.png")] == [1, 1]
+
+
+def test_a_folder_of_nothing_but_damaged_pictures_is_an_error(tmp_path):
+    for name in "1.png", "2.png":
+        (tmp_path / name).write_bytes(b"cut short")
+    with pytest.raises(InputError, match="damaged"):
+        everything(tmp_path, loop=True)
+
+
 def test_a_video_states_its_rate_and_loops(clip):
     with open_source(str(clip), SourceOptions(loop=True)) as source:
         levels = [source.read().image.mean() for _ in range(5)]
