@@ -81,12 +81,11 @@ class Hosts:
             ip link set dev to-{name} master bridge0 up
             """,
         )
-        # Packets of real size, so that a loss takes one of them and not a 64 kB bundle.
         self.inside(
             name,
             f"""
             ip link set dev lo up
-            ip link set dev eth0 gso_max_segs 1 up
+            ip link set dev eth0 up
             ip address add {address}/24 dev eth0
             """,
         )
@@ -117,6 +116,8 @@ class Simulation(Hosts):
         self.services = read_services(variables)
         super().__init__(network, self.services)
         for name, service in self.services.items():
+            # Packets of real size, so that a loss takes one of them and not a 64 kB bundle.
+            self.inside(name, "ip link set dev eth0 gso_max_segs 1")
             # Without netem, the switch loses the packets instead. Nothing stands in for the delay.
             loss = round(100 * float(service.get("environment", {}).get("LOSS", "0").rstrip("%")))
             if loss and self.inside(name, "tc qdisc add dev lo root netem delay 0ms", check=False).returncode:

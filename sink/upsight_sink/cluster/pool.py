@@ -1,6 +1,7 @@
 """The sink's pool on a Ray cluster: which stream has which worker, and what happens when one is lost."""
 
 import logging
+import os
 import threading
 import time
 from collections import deque
@@ -13,7 +14,7 @@ from upsight_common.frames import Frame
 from upsight_common.limits import MAX_STREAMS
 from upsight_common.link.drops import DroppedError
 from upsight_sink.cluster.connection import ClusterError, connected, needs_gpu
-from upsight_sink.cluster.worker import PLACING_SECONDS, LostError, Worker
+from upsight_sink.cluster.worker import DIRECT_CALLS, PLACING_SECONDS, LostError, Worker
 from upsight_sink.restorer import camera_pairs
 from upsight_sink.settings import SinkSettings
 
@@ -58,6 +59,7 @@ class RayPool:
 
     def warm_up(self) -> None:
         """A worker tries out every method and device, and then stays for the first stream."""
+        os.environ |= DIRECT_CALLS
         self._connection.enter_context(connected(self._address, self._with_gpu))
         self._spare = Worker(self._settings, self._with_gpu)
         try:

@@ -26,6 +26,8 @@ from upsight_sink.settings import SinkSettings, StreamSettings
 # asked for a sign of life, which it can give at once however busy it is.
 POLL_SECONDS, SILENCE_SECONDS = 0.5, 3.0
 PLACING_SECONDS = 90.0
+DIRECT_CALLS = {"RAY_max_direct_call_object_size": str(8 << 20)}
+"""For both ends. Above 100 kB, a frame would go through two object stores, at nearly twice the cost."""
 
 _RemoteActor: Any = ray.remote(max_concurrency=4, enable_task_events=False)(Actor)
 
@@ -45,6 +47,7 @@ class Worker:
             num_cpus=settings.ray_cores,
             num_gpus=settings.ray_gpus if has_gpu else 0,
             scheduling_strategy="SPREAD",
+            runtime_env={"env_vars": DIRECT_CALLS},
             **(elsewhere if avoid else {}),
         ).remote(settings.workers)
         self.has_gpu, self._created = has_gpu, time.monotonic()
