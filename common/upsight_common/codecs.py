@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, TypeAlias, get_args
@@ -107,11 +107,15 @@ def check(data: bytes, codec: Codec, layout: Layout) -> None:
         )
 
 
-def decode(data: bytes, codec: Codec, layout: Layout) -> Image:
-    """Return a new, writable array."""
+def decode(data: bytes, codec: Codec, layout: Layout, *, luma_only: bool = False) -> Image:
+    """Return a new, writable array. `luma_only` is for JPEG, which stores that plane apart."""
     check(data, codec, layout)
     try:
-        pixels = _CODECS[codec].decode(data, layout)
+        if luma_only:
+            layout = replace(layout, format="gray8")
+            pixels = _decode_with_opencv(data, layout, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
+        else:
+            pixels = _CODECS[codec].decode(data, layout)
     except (cv2.error, zstandard.ZstdError, ValueError):
         pixels = None
     if pixels is None or pixels.shape != layout.shape or pixels.dtype != layout.dtype:
@@ -163,8 +167,8 @@ def _png_agrees(data: bytes, layout: Layout) -> bool:
     return kind == b"IEND" and position == len(data)
 
 
-def _decode_with_opencv(data: bytes, layout: Layout) -> Image | None:
-    return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+def _decode_with_opencv(data: bytes, layout: Layout, flags: int = cv2.IMREAD_UNCHANGED) -> Image | None:
+    return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
 
 
 def _encode_lossless(pixels: Image, jpeg: Jpeg) -> bytes:

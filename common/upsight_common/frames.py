@@ -60,6 +60,7 @@ class Picture:
         """How it travels, unless someone asks for another way."""
         self._jpeg = HIGH_JPEG
         self._pixels: Image | None = None
+        self._luma: Image | None = None
         self._encodings: dict[Codec, bytes] = {}
         self._locks = {"decode": threading.Lock()}
 
@@ -92,6 +93,16 @@ class Picture:
             if self._pixels is None:
                 self._pixels = codecs.decode(self._encodings[self.codec], self.codec, self.layout)
             return self._pixels
+
+    def luma_or_pixels(self) -> Image:
+        """For those who need no colour: a JPEG's luma alone takes a third less time to decode."""
+        if self.codec != "jpeg":
+            return self.pixels()
+        data = self.encoded()
+        with self._locks["decode"]:
+            if self._luma is None:
+                self._luma = codecs.decode(data, "jpeg", self.layout, luma_only=True)
+            return self._luma
 
     def depth(self) -> Depth:
         assert self.scale is not None

@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from upsight_common.calibration import read_rig
@@ -62,6 +63,8 @@ class Restorer:
         scale = self._settings.scale or frame.scale or self._scale_from(low, views)
         check_size(low.layout.width * scale, low.layout.height * scale)
         enhancer = self._enhancer_for(frame, scale)
+        if sharp := [view.pictures["high"].luma_or_pixels for view in views if view]:
+            self._workers.map(_decode_ahead, [*sharp, low.pixels])
         guidance = [
             (view, reference)
             for index, view in enumerate(views)
@@ -112,7 +115,7 @@ class Restorer:
             low_depth = _depth(frame, "low_depth")
             if index and low_depth and low_depth.unit == "disparity":
                 low_depth = None  # A disparity leads to one other view only: the first.
-            image = view.pictures["high"].pixels()
+            image = view.pictures["high"].luma_or_pixels()  # No method takes colour from a reference.
             reference = Reference(image, None, guide.cameras, low_depth, _depth(view, "high_depth"))
         except MalformedError as error:
             self._complaints.warn(index, f"{frame.stream}: a frame goes without its reference: {error}")
@@ -144,6 +147,11 @@ def with_result(
     if view := next((view for view in references if view and view.stream in treatment.references), None):
         pictures |= {role: picture for role, picture in view.pictures.items() if role in REFERENCE_ROLES}
     return replace(frame, pictures=pictures, treatment=treatment, reference_use=reference_use)
+
+
+def _decode_ahead(decode: Callable[[], Image]) -> None:
+    with suppress(MalformedError):  # It is raised again where the picture is used.
+        decode()
 
 
 def _depth(frame: Frame, role: Role) -> Depth | None:

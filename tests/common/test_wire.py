@@ -64,6 +64,18 @@ def test_a_low_view_keeps_its_coloured_edges():
     assert psnr(decoded, stripes) > 30
 
 
+@pytest.mark.parametrize("jpeg", [codecs.LOW_JPEG, codecs.HIGH_JPEG])
+def test_a_jpegs_luma_is_that_of_its_pixels_whatever_its_exif_says(jpeg):
+    blotches = cv2.resize(np.random.default_rng(0).integers(40, 216, (3, 5, 3), np.uint8), (37, 23))
+    data = codecs.encode(blotches, "jpeg", jpeg)
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 3, 0, 0)  # Upside down.
+    data = data[:2] + struct.pack(">HH", 0xFFE1, len(exif) + 2) + exif + data[2:]
+    picture = Picture.received(data, "jpeg", Layout.of(blotches))
+    expected = cv2.cvtColor(picture.pixels(), cv2.COLOR_BGR2GRAY)
+    np.testing.assert_allclose(picture.luma_or_pixels(), expected, atol=1)
+    assert Picture.of(blotches, "png").luma_or_pixels() is blotches
+
+
 def test_a_frame_keeps_all_its_fields():
     depth = Depth(np.arange(6, dtype=np.uint8).reshape(2, 3), "inverse", np.float32(0.5), (44, np.inf))
     pictures = {"low": Picture.of(GREY, "raw"), "low_depth": Picture.of_depth(depth)}
