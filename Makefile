@@ -3,13 +3,16 @@ VENV ?= .venv
 EXTRAS ?= test
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test benchmark lint clean
 
 demo: $(VENV)/.installed
 	$(BIN)/upsight demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest $(ARGS)
+
+benchmark: $(VENV)/.installed-benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -27,6 +30,6 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
-$(VENV)/.installed-$(EXTRAS): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+$(VENV)/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
 	touch $@ $(VENV)/.installed

@@ -1,8 +1,7 @@
-"""What each part of the two papers is worth, and what the `paper` method costs.
+"""What each part of the two papers is worth, and the memory that the `paper` method needs.
 
     python -m benchmarks.paper jpisr PICTURES [--noise 0 10]
     python -m benchmarks.paper zhou STEREO_SCENES BREAKDANCERS
-    python -m benchmarks.paper speed STEREO_SCENE
     python -m benchmarks.paper memory STEREO_SCENE
 
 Stereo scenes are folders that `upsight evaluate` accepts, with disparity. BREAKDANCERS holds frame 0 of
@@ -14,7 +13,6 @@ import resource
 import time
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean
@@ -32,7 +30,7 @@ from upsight_sink.evaluation.protocol import Protocol, Trial
 from upsight_sink.evaluation.scenes import find_scenes
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper import jpisr, zhou
-from upsight_sink.sr.workers import Workers, shared_workers, usable_cores
+from upsight_sink.sr.workers import shared_workers
 
 JPISR_VARIANTS = {
     "all parts": jpisr.Parts(),
@@ -102,24 +100,6 @@ def resized(folder: Path, size: tuple[int, int]) -> tuple[Image, Reference]:
     return low, Reference(cv2.resize(reference.image, size), disparity)
 
 
-def speed(folder: Path) -> None:
-    low, reference = resized(folder, (1024, 768))
-    counts = sorted({1, usable_cores()})
-    heading("512x384 colour, x2, seconds", *(f"{count} core{'s' * (count > 1)}" for count in counts))
-    for name, view in (("JPISR", None), ("Zhou", reference)):
-        best = []
-        for count in counts:
-            cv2.setNumThreads(count)
-            with closing(Workers(count)) as workers:
-                enhancer, times = Enhancer(2, "paper", 1.0, 0.0, workers=workers), []
-                for _ in range(3):
-                    start = time.perf_counter()
-                    enhancer.enhance(low, view)
-                    times.append(time.perf_counter() - start)
-            best.append(min(times))
-        row(name, *best)
-
-
 def peak_memory(folder: Path, with_reference: bool) -> tuple[float, float]:
     low, reference = resized(folder, (4000, 3000))
     start = time.process_time()
@@ -136,7 +116,7 @@ def memory(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("table", choices=["jpisr", "zhou", "speed", "memory"])
+    parser.add_argument("table", choices=["jpisr", "zhou", "memory"])
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--noise", type=float, nargs="+", default=[0.0, 5.0, 10.0, 20.0])
     arguments = parser.parse_args()
@@ -148,7 +128,7 @@ def main() -> None:
         columns = {"Middlebury": degraded(first, MIDDLEBURY), "Breakdancers": breakdancers(last)}
         ablate(columns, ZHOU_VARIANTS.items())
     else:
-        (speed if arguments.table == "speed" else memory)(first)
+        memory(first)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,96 @@
+"""What the cameras see: pictures that scikit-image ships, and that no network was trained on."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import cv2
+import numpy as np
+from skimage import data
+
+from upsight_common.images import Image
+from upsight_common.optics import Optics
+
+NOISE = 10
+PAN = 3
+"""Output pixels a frame."""
+MOST_FRAMES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    truth: Image
+    low: Image
+    reference: Image | None = None
+    disparity: Image | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """A camera, by the size of its low view."""
+
+    width: int
+    height: int
+    scale: int
+    colour: bool = True
+    guide: Literal["disparity", "matched"] | None = None
+
+    def __str__(self) -> str:
+        guide = {None: "", "disparity": ", reference and disparity", "matched": ", reference"}[self.guide]
+        return f"{self.width}x{self.height} x{self.scale}, {'colour' if self.colour else 'grey'}{guide}"
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
+    def film(self, count: int = MOST_FRAMES) -> list[Take]:
+        """A window that pans out and back, so that no frame is like the last and a loop has no cut."""
+        width, height = self.width * self.scale, self.height * self.scale
+        size = width + PAN * MOST_FRAMES // 2, height
+        scene = _stereo_pair(*size, width / 4) if self.guide else (_mosaic(*size),)
+        scene = scene if self.guide == "disparity" else scene[:2]
+        if not self.colour:
+            scene = tuple(
+                cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) if each.ndim == 3 else each for each in scene
+            )
+        optics, takes = Optics(self.scale, self.scale / 2), []
+        for number in range(min(count, MOST_FRAMES)):
+            left = PAN * min(number, MOST_FRAMES - number)
+            truth, *guide = (plane[:, left : left + width] for plane in scene)
+            low = optics.shoot(truth, 0 if self.guide else NOISE, np.random.default_rng(number))
+            takes.append(Take(truth, low, *(plane.copy() for plane in guide)))
+        return takes
+
+
+def _mosaic(width: int, height: int) -> Image:
+    """Repeated rather than enlarged, so that every size has as much detail to a pixel."""
+    tile = _photographs()
+    return np.tile(tile, (height // len(tile) + 1, width // tile.shape[1] + 1, 1))[:height, :width].copy()
+
+
+@cache
+def _photographs() -> Image:
+    top = np.hstack([data.astronaut()[:400], data.coffee()])
+    bottom = np.hstack([data.chelsea(), data.rocket()[100:400]])
+    return np.vstack([top[:, : bottom.shape[1]], bottom])[..., ::-1]
+
+
+def _stereo_pair(width: int, height: int, reach: float) -> tuple[Image, Image, Image]:
+    """The two views are cut apart until the nearest thing is `reach` pixels out of place."""
+    left, right, disparity = _motorcycle()
+    share, nearest = reach / width, disparity[np.isfinite(disparity)].max()
+    shift = int((share * left.shape[1] - nearest) / (1 + share))
+    left, right, disparity = left[:, :-shift], right[:, shift:], disparity[:, :-shift] + shift
+    how = cv2.INTER_AREA if width < left.shape[1] else cv2.INTER_CUBIC
+    return (
+        cv2.resize(left, (width, height), interpolation=how),
+        cv2.resize(right, (width, height), interpolation=how),
+        cv2.resize(disparity, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        * (width / left.shape[1]),
+    )
+
+
+@cache
+def _motorcycle() -> tuple[Image, Image, Image]:
+    left, right, disparity = data.stereo_motorcycle()
+    return left[..., ::-1], right[..., ::-1], disparity

@@ -1,0 +1,90 @@
+"""The sink's own work
+
+A `live` sink with one worker and its console open serves one camera at 30 fps and one subscriber. Its own
+work is the CPU time of the whole process, less that spent inside `Enhancer.enhance` and the codecs. So it
+covers ZeroMQ, the kernel's copies, the checks, the threads' hand-overs and the metrics. The idle sink has a
+node and a subscriber connected, and no frames.
+"""
+
+import os
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks.footage import Case
+from benchmarks.measuring import RATE, Effort, cpu_seconds, fresh_network, paced
+from benchmarks.report import Bound, Report, Verdict, milliseconds, table
+from tests.network import PATIENCE, Process
+from upsight.demo.network import free_addresses
+
+CASES = [Case(160, 120, 3), Case(320, 240, 3), Case(512, 384, 2, guide="matched")]
+
+
+def run_metered() -> None:
+    """`upsight`, which on SIGUSR1 prints its CPU seconds so far: in all, in the codecs and in restoring."""
+    from upsight.__main__ import main
+    from upsight_common import codecs
+    from upsight_sink.sr.enhancer import Enhancer
+
+    spent = Counter[str]()
+
+    def meter(owner: object, name: str) -> None:
+        work: Callable[..., object] = getattr(owner, name)
+
+        def metered(*arguments: Any, **options: Any) -> object:
+            start = time.thread_time()
+            result = work(*arguments, **options)
+            took = time.thread_time() - start
+            spent[name] += took
+            return result
+
+        setattr(owner, name, metered)
+
+    def tell(*_: object) -> None:
+        print("spent", time.process_time(), spent["encode"] + spent["decode"], spent["enhance"], flush=True)
+
+    meter(codecs, "encode")
+    meter(codecs, "decode")
+    meter(Enhancer, "enhance")
+    signal.signal(signal.SIGUSR1, tell)
+    main()
+
+
+def spent(sink: Process) -> list[float]:
+    asked = sink.log.count("spent") + 1
+    sink.popen.send_signal(signal.SIGUSR1)
+    return [float(word) for word in sink.wait_for("spent", asked).log.rpartition("spent")[2].split()[:3]]
+
+
+def measure(effort: Effort) -> Report:
+    own_work = Verdict(Bound.OWN_WORK, most=1, style="{:.2f} ms")
+    idle, rows = Verdict(Bound.IDLE, most=0.01, style="{:.2%}"), []
+    with fresh_network() as network:
+        flags = "--workers", 1, "--http", free_addresses(1)[0].removeprefix("tcp://")
+        environment = os.environ | {"OPENCV_FOR_THREADS_NUM": "1"}
+        sink = network.sink(*flags, method="live", program=("-m", __name__), env=environment)
+        for case in effort.among(CASES):
+            takes = case.film()
+            with network.publisher(scale=case.scale) as camera, network.subscriber() as frames:
+                for seconds in 10 / RATE, 2 * effort.seconds:  # The first round warms up.
+                    before = spent(sink)
+                    for number in paced(seconds):
+                        take = takes[number % len(takes)]
+                        camera.send(take.low, take.reference)
+                        frames.receive(PATIENCE)
+                after = spent(sink)
+            whole, coding, restoring = ((b - a) / (number + 1) for a, b in zip(before, after, strict=True))
+            own = own_work.judge(case, 1000 * (whole - coding - restoring))
+            rows.append((case, milliseconds(restoring), milliseconds(coding), own.removesuffix(" ms")))
+        network.publisher(), network.subscriber()
+        time.sleep(effort.seconds / 2)
+        start, used = time.monotonic(), cpu_seconds(sink.popen.pid)
+        time.sleep(3 * effort.seconds)
+        idle.judge("idle", (cpu_seconds(sink.popen.pid) - used) / (time.monotonic() - start))
+    return Report([table(("CPU ms per frame", "restoring", "codecs", "own work"), rows)], [own_work, idle])
+
+
+if __name__ == "__main__":
+    run_metered()

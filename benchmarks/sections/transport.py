@@ -1,0 +1,123 @@
+"""Transport
+
+A process sends a colour picture 30 times a second over loopback, and another receives it. All senders use
+OpenCV's JPEG with a low view's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is in its
+default request-reply mode; upsight is a `Publisher` and a `bicubic` sink. The figure is the CPU time of all
+the sender's threads per frame, as the median of several rounds in which the senders take turns. Memory is the
+peak of a real `upsight node` that plays a file of that size.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing import get_context
+from statistics import median
+
+import cv2
+import zmq
+
+from benchmarks.footage import Case
+from benchmarks.measuring import RATE, Effort, fresh_network, megabytes, paced
+from benchmarks.report import Bound, Report, Verdict, milliseconds, table
+from tests.network import Network, receive_until, wait_until
+from upsight import Publisher
+from upsight.demo.network import free_addresses
+from upsight_common import codecs
+from upsight_common.images import Image
+
+CASES = [Case(160, 120, 2), Case(320, 240, 2), Case(640, 480, 2), Case(1024, 768, 2), Case(1920, 1080, 2)]
+Send = Callable[[Image], object]
+
+BARE_RECEIVER = """
+import sys, zmq
+socket = zmq.Context().socket(zmq.PULL)
+socket.bind(sys.argv[1])
+while True:
+    socket.recv()
+"""
+IMAGEZMQ_RECEIVER = """
+import sys, imagezmq
+hub = imagezmq.ImageHub(sys.argv[1])
+while True:
+    hub.recv_jpg()
+    hub.send_reply()
+"""
+
+
+def jpeg(picture: Image) -> Image:
+    return cv2.imencode(".jpg", picture, codecs.LOW_JPEG.options)[1]
+
+
+@contextmanager
+def bare(address: str) -> Iterator[Send]:
+    with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
+        socket.connect(address)
+        yield lambda picture: socket.send(jpeg(picture))
+
+
+@contextmanager
+def through_imagezmq(address: str) -> Iterator[Send]:
+    import imagezmq
+
+    with imagezmq.ImageSender(address) as sender:
+        yield lambda picture: sender.send_jpg("door", jpeg(picture))
+
+
+@contextmanager
+def through_upsight(address: str) -> Iterator[Send]:
+    with Publisher(address, "door") as camera:
+        wait_until(lambda: not camera.problem)
+        yield camera.send
+
+
+SENDERS = (bare, through_imagezmq, through_upsight)
+
+
+def cpu_per_frame(sender: int, address: str, pictures: list[Image], seconds: float) -> float:
+    with SENDERS[sender](address) as send:
+        send(pictures[0])
+        time.sleep(1 / RATE)
+        start = time.process_time()
+        for number in paced(seconds):
+            send(pictures[number % len(pictures)])
+        time.sleep(1 / RATE)
+        return (time.process_time() - start) / (number + 1)
+
+
+def node_megabytes(network: Network, picture: Image, seconds: float) -> float:
+    file = network.folder / f"{picture.shape[1]}.bmp"
+    cv2.imwrite(str(file), picture)
+    node = network.node(file.stem, file, "--loop")
+    with network.subscriber(file.stem, raw=True) as frames:
+        receive_until(frames, lambda frame: frame.sequence >= seconds * RATE)
+    peak = megabytes(node.popen.pid, peak=True)
+    node.stop()
+    return peak
+
+
+def measure(effort: Effort) -> Report:
+    cost = Verdict(Bound.NODE_CPU, most=1.1)
+    memory = Verdict(Bound.NODE_MEMORY, most=120, style="{:.0f} MB")
+    rows = []
+    with fresh_network() as network, ExitStack() as stack:
+        addresses = [*free_addresses(2), network.listen]
+        network.script(BARE_RECEIVER, addresses[0])
+        network.script(IMAGEZMQ_RECEIVER, addresses[1])
+        network.sink("--http", "off")
+        homes = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in SENDERS]
+        for case in effort.among(CASES):
+            size, pictures = f"{case.width}x{case.height}", [take.low for take in case.film(2)]
+            rounds = [
+                [
+                    home.submit(cpu_per_frame, sender, address, pictures, effort.seconds / 4).result()
+                    for sender, (home, address) in enumerate(zip(homes, addresses, strict=True))
+                ]
+                for _ in range(effort.repeats)
+            ]
+            floor, peer, ours = map(median, zip(*rounds, strict=True))
+            peak = node_megabytes(network, pictures[0], effort.seconds / 2)
+            figures = map(milliseconds, (floor, peer, ours))
+            rows.append((size, *figures, cost.judge(size, ours / floor), memory.judge(size, peak)))
+    heading = "CPU ms per frame", "bare pyzmq", "imagezmq", "upsight", "upsight / bare", "a node's memory"
+    return Report([table(heading, rows)], [cost, memory])
