@@ -69,7 +69,7 @@ class Settings(Table):
     def read(cls: type[Kind], path: Path | None, flags: Mapping[str, object] | None = None) -> Kind:
         """Flags that are not None take precedence. Paths among them must be absolute."""
         given = {key: value for key, value in (flags or {}).items() if value is not None}
-        fields = (_read_toml(path) if path else {}) | given
+        fields = (read_toml(path) if path else {}) | given
         try:
             return cls.model_validate(fields, context={"folder": path.parent if path else ""})
         except ValidationError as error:
@@ -83,7 +83,7 @@ class Settings(Table):
             raise InputError("\n".join(problems)) from None
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     with naming(path):
         with path.open(encoding="utf-8-sig") as file:
             try:

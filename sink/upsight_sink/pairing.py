@@ -8,16 +8,16 @@ from itertools import pairwise
 from upsight_common.frames import Frame, Reason
 from upsight_common.link.drops import Ledger
 
-HISTORY = 16
+KEPT_VIEWS = 16
 QUEUE = 8
 
 
-class History:
+class RecentViews:
     """The last high frames of a stream that serves as a reference."""
 
     def __init__(self) -> None:
         self.online = False
-        self._frames = deque[Frame](maxlen=HISTORY)
+        self._frames = deque[Frame](maxlen=KEPT_VIEWS)
         self._next_due = -math.inf
 
     def add(self, frame: Frame) -> None:
@@ -40,7 +40,7 @@ class Pairer:
     """Holds a stream's low frames until their references have come, or are not worth more waiting."""
 
     def __init__(
-        self, references: Sequence[History], tolerance: float, wait: float, dropped: Counter[Reason]
+        self, references: Sequence[RecentViews], tolerance: float, wait: float, dropped: Counter[Reason]
     ) -> None:
         self._references, self._tolerance, self._wait = references, tolerance, wait
         self._ledger = Ledger(dropped)
@@ -65,10 +65,10 @@ class Pairer:
             chosen = self._waiting.popleft()[0]
         if chosen is None:
             return None
-        references = tuple(history.nearest(chosen.moment, self._tolerance) for history in self._references)
+        references = tuple(views.nearest(chosen.moment, self._tolerance) for views in self._references)
         return self._ledger.pass_on(chosen), references
 
     def _is_settled(self, frame: Frame, deadline: float, now: float) -> bool:
         return now >= deadline or not any(
-            history.may_improve(frame.moment, self._tolerance) for history in self._references
+            views.may_improve(frame.moment, self._tolerance) for views in self._references
         )

@@ -15,7 +15,7 @@ from upsight_common.link.drops import DroppedError, Ledger
 from upsight_common.logs import Complaints
 from upsight_sink.loop import Loop
 from upsight_sink.output import Output
-from upsight_sink.pairing import History, Pairer
+from upsight_sink.pairing import Pairer, RecentViews
 from upsight_sink.pool import Pool
 from upsight_sink.settings import SinkSettings
 from upsight_sink.streams import Stream
@@ -47,7 +47,9 @@ class _Lane:
 class Pipeline:
     def __init__(self, loop: Loop, pool: Pool, settings: SinkSettings, outputs: Sequence[Output]) -> None:
         self._loop, self._pool, self._settings, self._outputs = loop, pool, settings, outputs
-        self._histories = {name: History() for own in settings.streams.values() for name in own.references}
+        self._recent_views = {
+            name: RecentViews() for own in settings.streams.values() for name in own.references
+        }
         self._lanes: dict[str, _Lane] = {}
         self._running = 0
         self._least_spent = 0.0
@@ -56,8 +58,8 @@ class Pipeline:
         self._complaints = Complaints(log)
 
     def add(self, stream: Stream, frame: Frame, now: float) -> None:
-        if "high" in frame.pictures and stream.name in self._histories:
-            self._histories[stream.name].add(frame)
+        if "high" in frame.pictures and stream.name in self._recent_views:
+            self._recent_views[stream.name].add(frame)
         if "low" not in frame.pictures:
             self._publish(stream, frame)
             return
@@ -93,8 +95,8 @@ class Pipeline:
         return any(now - (lane.started or now) > STUCK_SECONDS for lane in self._lanes.values())
 
     def changed(self, stream: str, online: bool) -> None:
-        if not online and stream in self._histories:
-            self._histories[stream].online = False
+        if not online and stream in self._recent_views:
+            self._recent_views[stream].online = False
 
     def forget(self, stream: str) -> None:
         self._lanes.pop(stream, None)
@@ -115,7 +117,7 @@ class Pipeline:
 
     def _open_lane(self, stream: Stream) -> _Lane:
         settings = self._settings
-        references = [self._histories[name] for name in settings.for_stream(stream.name).references]
+        references = [self._recent_views[name] for name in settings.for_stream(stream.name).references]
         pairer = Pairer(references, settings.pair_tolerance, settings.pair_wait, stream.dropped)
         self._lanes[stream.name] = _Lane(stream, pairer, Ledger(stream.dropped))
         return self._lanes[stream.name]

@@ -49,6 +49,7 @@ def test_a_node_from_sound_to_broken(network, tmp_path):
     [
         ('sourse = "0"', "did you mean source?"),
         ("scale = 3", "ok: "),
+        ('http = "off"', "a sound file for a sink"),
         ('[streams.a]\nreferences = "b"\ncalibration = "absent.yaml"', "absent.yaml"),
     ],
 )

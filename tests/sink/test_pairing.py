@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from upsight_common.frames import Frame
-from upsight_sink.pairing import QUEUE, History, Pairer
+from upsight_sink.pairing import QUEUE, Pairer, RecentViews
 
 TOLERANCE, WAIT, PERIOD = 0.02, 0.1, 1 / 30
 
@@ -17,7 +17,7 @@ def frame(sequence, moment):
 
 def run(lows, highs, low_delay=0.0, high_delay=0.0):
     """Feed frames captured at these moments, as the sink's loop would. Returns (when, frame, reference)."""
-    history, dropped = History(), Counter()
+    history, dropped = RecentViews(), Counter()
     pairer = Pairer([history], TOLERANCE, WAIT, dropped)
     history.add(frame(0, -10.0))
     events = [(moment + high_delay, False, frame(n, moment)) for n, moment in enumerate(highs)]

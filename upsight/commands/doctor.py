@@ -37,20 +37,15 @@ def doctor(
 
 
 def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]:
-    from upsight_common.settings import _read_toml
+    from upsight_common.settings import read_toml
     from upsight_node.doctor import Finding, check_cameras, check_key, check_link, check_source
     from upsight_node.settings import NodeSettings
+    from upsight_sink.settings import SinkSettings
 
     yield from check_cameras()
+    only_for_sinks = SinkSettings.model_fields.keys() - NodeSettings.model_fields.keys()
     try:
-        if config and _read_toml(config).keys() & {
-            "listen",
-            "method",
-            "publish",
-            "scale",
-            "streams",
-            "workers",
-        }:
+        if config and read_toml(config).keys() & only_for_sinks:
             yield from _check_sink(config)
             return
         settings = NodeSettings.read(config, flags)
