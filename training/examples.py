@@ -19,11 +19,12 @@ from upsight_sink.sr.neural.history import LEAST_NOISE, History, gate_conditions
 from upsight_sink.sr.neural.linear import subtract_upscaled, upscaler_taps
 from upsight_sink.sr.neural.network import Conditions, conditions
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
-from upsight_sink.sr.neural.rendering import describe
+from upsight_sink.sr.neural.transfer import CANDIDATES, groups_per_candidate, with_candidates
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.workers import Workers
 
 CROP = 40
+_VIDEO_SIDE = 64
 WORKERS = Workers(1)
 
 
@@ -59,20 +60,29 @@ def _history(rng: np.random.Generator, camera: Camera, truth: Image) -> History:
     return history
 
 
-def observe(rng: np.random.Generator, camera: Camera, truth: Image) -> tuple[Image, Image, Noise]:
-    """(planes, doubt, noise) of a frame, which may have been merged with the frames before it."""
-    is_video = camera.noise.luma >= LEAST_NOISE and rng.random() < 0.35
+def observe(
+    rng: np.random.Generator, camera: Camera, truth: Image, video: float = 0.35
+) -> tuple[Image, Image, Noise]:
+    """(planes, doubt, noise) of a frame. The share `video` of noisy ones is merged with earlier frames."""
+    is_video = camera.noise.luma >= LEAST_NOISE and rng.random() < video
     history = _history(rng, camera, truth) if is_video else History(WORKERS)
     return history.merge(split(camera.shoot(rng, truth), Scratch()), camera.noise)
 
 
-def luma_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> Example:
-    camera = Camera.draw(rng, scale, colour=False)
-    truth = pictures.draw(rng, CROP * scale, CROP * scale, colour=False)
-    frame, doubt, noise = observe(rng, camera, truth)
+def _noisy_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
+    while (camera := Camera.draw(rng, scale, colour, clean=0)).noise.luma < LEAST_NOISE:
+        pass
+    return camera
+
+
+def luma_example(rng: np.random.Generator, pictures: Pictures, scale: int, video: float = 0.35) -> Example:
+    camera = _noisy_camera(rng, scale, colour=False) if video == 1 else Camera.draw(rng, scale, colour=False)
+    side = scale * (_VIDEO_SIDE if video == 1 else CROP)
+    truth = pictures.draw(rng, side, side, colour=False)
+    frame, doubt, noise = observe(rng, camera, truth, video)
     target = beyond_linear(truth[None], frame, upscaler_taps(camera.optics, noise.as_white))
     return Example(
-        signed_bytes(describe(frame, doubt, (), scale, Scratch(), WORKERS)[features.LUMA]),
+        signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)[features.LUMA]),
         conditions(camera.optics, noise),
         target,
     )
@@ -85,7 +95,7 @@ def chroma_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> 
     taps = upscaler_taps(camera.optics, noise.chroma_as_white)
     target = beyond_linear(interior(split(truth, Scratch()))[1:], frame[1:], taps)
     return Example(
-        signed_bytes(describe(frame, doubt, (), scale, Scratch(), WORKERS)),
+        signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)),
         conditions(camera.optics, noise),
         target,
     )
@@ -101,7 +111,8 @@ def mixed_example(rng: np.random.Generator, scenes: Scenes, scale: int) -> Examp
         .consult(frame, reference, camera.optics, noise.luma, taps)
         .candidates
     )
-    groups = describe(frame, doubt, candidates, scale, Scratch(), WORKERS)
+    groups = features.describe(frame, doubt, Scratch(), WORKERS, CANDIDATES * groups_per_candidate(scale))
+    groups = with_candidates(groups, frame, candidates, WORKERS)
     details = np.concatenate([interior(candidate.detail) for candidate in candidates])
     target = beyond_linear(truth[None], frame, taps)
     return Example(signed_bytes(groups[features.LUMA]), conditions(camera.optics, noise), target, details)
@@ -115,7 +126,7 @@ def camera_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> 
         # A scene that is soft in itself is no fault of the camera's, and must not be sharpened as if it were.
         truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))
     frame = split(camera.shoot(rng, truth), Scratch())
-    groups = describe(frame, np.zeros((2, *frame.shape[1:]), np.float32), (), scale, Scratch(), WORKERS)
+    groups = features.describe(frame, np.zeros((2, *frame.shape[1:]), np.float32), Scratch(), WORKERS)
     summary = np.array(summarize(camera.optics, camera.noise), np.float32)
     target = np.broadcast_to(summary[:, None, None], (len(summary), TILE, TILE))
     return Example(signed_bytes(groups), conditions(Optics(scale, scale / 2), Noise()), target)
@@ -124,9 +135,8 @@ def camera_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> 
 def gate_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> Example:
     """The earlier frames pass through the shipped gate, so each round of training prepares the next."""
     colour = rng.random() < 0.4
-    while (camera := Camera.draw(rng, scale, colour, clean=0)).noise.luma < LEAST_NOISE:
-        pass
-    truth, noise = pictures.draw(rng, 64 * scale, 64 * scale, colour), camera.noise
+    camera = _noisy_camera(rng, scale, colour)
+    truth, noise = pictures.draw(rng, _VIDEO_SIDE * scale, _VIDEO_SIDE * scale, colour), camera.noise
     frame, clean = split(camera.shoot(rng, truth), Scratch()), split(camera.optics.sample(truth), Scratch())
     predicted, groups = _history(rng, camera, truth).compare(frame, noise)
     error, surprise = (frame - clean) / noise.luma, (frame - predicted[:-2]) / noise.luma

@@ -2,8 +2,8 @@
 
 A vector holds `LANES` float32 or int32 values. Python's operators work on it lane by lane, and a
 scalar beside a vector is repeated across the lanes. Everything is generic LLVM that compiles for
-any processor; `dot4` adds x86 shortcuts to its generic form. With NUMBA_BOUNDSCHECK=1 every lane
-of every load, store and gather is checked.
+any processor; `dot4` and `pack_bytes` add x86 shortcuts to their generic forms. With
+NUMBA_BOUNDSCHECK=1 every lane of every load, store and gather is checked.
 """
 
 import operator
@@ -253,6 +253,17 @@ def gather(typing: Any, array: Any, offsets: Any) -> Any:
     return vector(array, offsets), generate
 
 
+def _by_register(builder: Any, emit: Any, operands: Any) -> Any:
+    """x86's own instructions take one register, and 32 lanes fill two."""
+    if LANES == 8:
+        return emit(builder, *operands)
+    first, second = (
+        emit(builder, *(_pick(builder, operand, lanes) for operand in operands))
+        for lanes in (range(16), range(16, 32))
+    )
+    return builder.shuffle_vector(first, second, _constant(range(LANES)))
+
+
 def _dot4_vnni(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
     return _call(builder, name, sums.type, sums, unsigned, signed)
@@ -294,12 +305,35 @@ def dot4(typing: Any, sums: Any, values: Any, weights: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = (*arguments[:2], _as_vector(context, builder, arguments[2], weights, _INTS))
-        if LANES == 8:
-            return emit(builder, *operands)
-        first, second = (
-            emit(builder, *(_pick(builder, operand, lanes) for operand in operands))
-            for lanes in (range(16), range(16, 32))
-        )
-        return builder.shuffle_vector(first, second, _constant(range(LANES)))
+        return _by_register(builder, emit, operands)
 
     return _INTS(sums, values, weights), generate
+
+
+def _pack_avx(builder: Any, *words: Any) -> Any:
+    count = words[0].type.count
+    name = "llvm.x86.avx512.{}.512" if count == 16 else "llvm.x86.avx2.{}"
+    shorts, octets = ir.VectorType(_SHORT, 2 * count), ir.VectorType(_BYTE, 4 * count)
+    pairs = (_call(builder, name.format("packssdw"), shorts, *pair) for pair in (words[:2], words[2:]))
+    packed = _call(builder, name.format("packuswb"), octets, *pairs)
+    # Each run of 16 bytes holds four lanes of the first operand, then four of the second, and so on.
+    order = (byte // 16 * 16 + byte % 4 * 4 + byte % 16 // 4 for byte in range(4 * count))
+    return builder.bitcast(_pick(builder, packed, order), words[0].type)
+
+
+def _pack_generic(builder: Any, *words: Any) -> Any:
+    packed, zero, full = (_constant([value] * LANES) for value in (0, 0, 255))
+    for index, word in enumerate(words):
+        word = builder.select(_int_less(builder, word, zero), zero, word)
+        word = builder.select(_int_less(builder, word, full), word, full)
+        packed = builder.or_(packed, builder.shl(word, _constant([8 * index] * LANES)))
+    return packed
+
+
+@intrinsic
+def pack_bytes(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Four int vectors, each held within 0 to 255, as the four bytes of one."""
+    emit = _pack_avx if "+avx2" in _FEATURES else _pack_generic
+    return _INTS(first, second, third, fourth), lambda _, builder, __, words: _by_register(
+        builder, emit, words
+    )

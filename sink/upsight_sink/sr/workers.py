@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -17,21 +17,23 @@ def usable_cores() -> int:
 class Workers:
     """A pool for serial kernels that release the GIL.
 
-    A thread that splits its work takes back every share that no other thread has started. So a
-    frame that is itself running on the pool can split its work without any risk of deadlock, and
-    a busy pool costs it no waiting.
+    Work is split only among the threads that are spare, and a thread that splits its work takes
+    back every share that no other has started. So a frame that is itself running on the pool can
+    split its work without any risk of deadlock, and a busy pool costs it nothing.
     """
 
     def __init__(self, count: int | None = None) -> None:
         self.count = count or usable_cores()
         self._threads = ThreadPoolExecutor(self.count, thread_name_prefix="upsight-worker")
+        self._jobs: set[Future[Any]] = set()
+        self._helpers: set[Future[Any]] = set()
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
         """Run `job` on a worker thread."""
-        return self._threads.submit(job)
+        return self._start(job, self._jobs)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply `work` to every item, on this thread and any idle ones. Results keep their order."""
+        """Apply `work` to every item, on this thread and any spare ones. Results keep their order."""
         numbered = list(enumerate(items))
         remaining = iter(numbered)
         results: dict[int, Result] = {}
@@ -40,7 +42,7 @@ class Workers:
             for index, item in remaining:
                 results[index] = work(item)
 
-        helpers = [self._threads.submit(drain) for _ in range(min(self.count, len(numbered)) - 1)]
+        helpers = [self._start(drain, self._helpers) for _ in range(min(self._spare(), len(numbered) - 1))]
         try:
             drain()
         finally:
@@ -49,9 +51,13 @@ class Workers:
                     helper.result()
         return [results[index] for index, _ in numbered]
 
+    def beside(self, job: Callable[[], Result], errand: Callable[[], object]) -> Result:
+        """Run both, and return `job`'s result. The errand uses a thread that the job would leave idle."""
+        return cast(Result, self.map(lambda task: task(), (job, errand))[0])
+
     def bands(self, work: Callable[[int, int], object], rows: int, least: int = 16) -> None:
-        """Call `work(start, stop)` on bands that cover `rows`: one per worker, of `least` rows or more."""
-        count = min(self.count, rows // least)
+        """Call `work(start, stop)` on bands that cover `rows`: one per thread, of `least` rows or more."""
+        count = min(self._spare() + 1, rows // least)
         if count <= 1:
             work(0, rows)
         else:
@@ -59,6 +65,16 @@ class Workers:
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
+
+    def _spare(self) -> int:
+        # A caller from outside the pool takes a core too.
+        return self.count - max(len(self._jobs), 1) - len(self._helpers)
+
+    def _start(self, job: Callable[[], Result], unfinished: set[Future[Any]]) -> Future[Result]:
+        future = self._threads.submit(job)
+        unfinished.add(future)
+        future.add_done_callback(unfinished.discard)
+        return future
 
 
 def shared_workers() -> Workers:

@@ -105,12 +105,8 @@ def resample(picture, x, y, kernel, reach):
     return np.einsum("yxa,yxb,yxab->yx", *taps, picture[indices[0][..., None], indices[1][..., None, :]])
 
 
-def lanczos(distance):
-    return np.sinc(distance) * np.sinc(distance / 3.5)
-
-
-def keys(d, a=-0.6):
-    return np.where(d < 1, (a + 2) * d**3 - (a + 3) * d**2 + 1, a * (d**3 - 5 * d**2 + 8 * d - 4))
+def lanczos(distance, lobes=3.5):
+    return np.sinc(distance) * np.sinc(distance / lobes)
 
 
 def fill_holes(flow):

@@ -133,9 +133,9 @@ def test_colour(rng, random, size, dtype, level):
     )
 
 
-def test_features(random, size):
-    frame, doubt, groups = random(3, 60, 140), random(2, 0, 50), empty(3, size, np.int32)
-    features.describe(to_planes(frame), to_planes(doubt), groups, WORKERS)
+def test_features(random):
+    frame, doubt = random(3, 60, 140), random(2, 0, 50)
+    groups = features.describe(to_planes(frame), to_planes(doubt), Scratch(), WORKERS)
     right, down = plain.shifted(frame, 0, 1) - frame, plain.shifted(frame, 1, 0) - frame
     chroma = [2 * right[1], 2 * down[1], 2 * right[2], 2 * down[2]]
     edges = [0.6 * right[0], 0.6 * down[0], 3 * right[0], 3 * down[0]]
@@ -159,8 +159,8 @@ def test_warping(rng, random, size, scale):
 
 def test_candidate_features_and_weights(random, size):
     frame, seen, detail, weights = random(1, 90, 110), random(1, 90, 110), random(9, -50, 50), random(9, 0, 4)
-    candidate, groups = transfer.Candidate(to_planes(detail), to_planes(seen)), empty(4, size, np.int32)
-    transfer.describe(to_planes(frame), candidate, groups, WORKERS)
+    candidate, groups = transfer.Candidate(to_planes(detail), to_planes(seen)), empty(7, size, np.int32)
+    groups = transfer.with_candidates(groups, to_planes(frame), [candidate], WORKERS)[3:]
     own, other, window = plain.laplacian(frame[0]), plain.laplacian(seen[0]), np.array([1, 3, 4, 3, 1]) / 12
     shared, offered, missed = plain.separable(
         np.array([own * other, other**2, (own - other) ** 2]), window, window
@@ -233,22 +233,22 @@ def test_filling_holes(rng, random, size):
     assert not flow.fill_holes(steps * np.nan, 1.0, out)
 
 
+@pytest.mark.parametrize("down", [False, True])
 @pytest.mark.parametrize("still", [0, 0.6, 9])
-def test_predicting(random, size, still):
-    state, steps, predicted = random(4), random(2, -2, 2), empty(5, size)
-    motion._predict_rows(to_planes(state), to_planes(steps), float(still), predicted, 0, size[0])
+def test_shifting(random, size, still, down):
+    state, steps, moved = random(4), random(2, -2, 2), empty(4 + down, size)
+    motion._shift_rows(to_planes(state), to_planes(steps), down, float(still), moved, 0, size[0])
     taken = steps * (abs(steps).sum(0) >= still)
-    places = np.indices(size) + taken[::-1]
+    places = np.indices(size) + taken[::-1] * np.array([down, not down])[:, None, None]
     y, x = np.clip(places, 0, np.subtract(size, 1)[:, None, None])
     others = [
         ndimage.map_coordinates(plane, [y, x], order=order)
         for plane, order in zip(state[1:], (1, 1, 0), strict=True)
     ]
-    assert_allclose(
-        interior(predicted),
-        [plain.resample(state[0], x, y, plain.keys, 2), *others, abs(taken).sum(0)],
-        atol=1e-2,
-    )
+    assert_allclose(interior(moved)[1:], [*others, abs(taken).sum(0)][: 3 + down], atol=1e-2)
+    # The kernel's taps are polynomials that follow Lanczos's to a thousandth of the contrast.
+    luma = plain.resample(state[0], x, y, partial(plain.lanczos, lobes=4), 4)
+    assert_allclose(interior(moved)[0], luma, atol=0.255)
 
 
 def test_gate_features_and_update(random, size):
@@ -287,9 +287,12 @@ def test_a_wild_flow_reads_nothing_outside(rng, random, size, wild):
     source, steps = random(1), to_planes(np.full((2, *size), wild, np.float32))
     level, phases, predicted = level_of(rng, source, 4), empty(16, size), empty(3, size)
     transfer._warp_rows(level.target, steps, (0,) * 4, phases, 0, size[0])
-    flow.linearize_rows(level.source, level.target, steps, terms := empty(3, size), 0, size[0])
-    motion._predict_rows(to_planes(random(2)), steps, 1.0, predicted, 0, size[0])
-    assert all(np.isfinite(interior(planes)).all() for planes in (phases, terms, predicted))
+    level.refine("", steps, 2)
+    moments = flow.patch_moments(level.source, level.target, steps, flow.NO_TILT, np.zeros((1, 2), int))
+    assert np.isfinite(moments).all()
+    for down in (False, True):
+        motion._shift_rows(to_planes(random(2)), steps, down, 1.0, predicted, 0, size[0])
+        assert all(np.isfinite(interior(planes)).all() for planes in (phases, predicted))
 
 
 def test_the_upscaler_undoes_blur_better_than_bicubic():

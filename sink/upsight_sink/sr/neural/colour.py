@@ -6,7 +6,7 @@ import numpy as np
 
 from upsight_common.images import Image
 from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, size_of, width_of
+from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, over_rows, size_of, width_of
 from upsight_sink.sr.vectors import LANES, Vector, store, truncate
 from upsight_sink.sr.workers import Workers
 
@@ -31,7 +31,8 @@ def join(luma: Image, chroma: Image | None, like: Image, level: float, workers: 
     picture = np.empty((height * scale, width * scale, *like.shape[2:]), like.dtype)
     rows = picture.reshape(len(picture), -1)
     chroma = luma[:0] if chroma is None else chroma
-    workers.bands(partial(_join_rows, luma, chroma, (0,) * scale, float(level), rows), height)
+    cost = (len(luma) + len(chroma)) / 6
+    over_rows(workers, luma, cost, partial(_join_rows, luma, chroma, (0,) * scale, float(level), rows))
     return picture
 
 

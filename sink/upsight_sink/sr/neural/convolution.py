@@ -100,12 +100,14 @@ def _convolve_row(
         weight = np.uint64(first)
         for block in range(0, count, BLOCK):
             lower = upper = ints(0), ints(0), ints(0), ints(0)
+            needs_upper = not is_last or block + 4 < len(outputs)
             for row in range(3):
                 for group in range(groups):
                     for column in range(-1, 2):
                         values = load(rings, (layer, slots[row], group, LANES + x + column))
                         lower = _accumulate(lower, values, weights, weight)
-                        upper = _accumulate(upper, values, weights, weight + np.uint64(4))
+                        if needs_upper:
+                            upper = _accumulate(upper, values, weights, weight + np.uint64(4))
                         weight += np.uint64(BLOCK)
             lower_out, upper_out = (
                 _rescale(lower, affine, layer, block),

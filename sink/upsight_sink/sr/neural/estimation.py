@@ -13,9 +13,9 @@ import numpy as np
 from upsight_common.images import Image
 from upsight_common.optics import Optics
 from upsight_sink.sr.neural.colour import split
+from upsight_sink.sr.neural.features import describe
 from upsight_sink.sr.neural.network import conditions, tuned_network
 from upsight_sink.sr.neural.planes import Scratch, interior
-from upsight_sink.sr.neural.rendering import describe
 from upsight_sink.sr.noise import MOST_NOISE, Noise
 from upsight_sink.sr.workers import Workers
 
@@ -51,28 +51,33 @@ class Estimator:
 
     def forget(self) -> None:
         self._votes, self._tiles_seen = np.zeros((2, VALUES)), 0
+        self._unread: tuple[Image, float] | None = None
 
     def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
-        """The first frame is read all over; each later one adds a single tile."""
-        corners = _corners(*low.shape[:2])
-        self._votes *= _MEMORY
-        for _ in range(1 if self._tiles_seen else min(len(corners), _FIRST_TILES)):
-            top, left = corners[self._tiles_seen % len(corners)]
-            self._votes += self._vote(low[top : top + TILE, left : left + TILE], level)
-            self._tiles_seen += 1
+        """The first frame is read all over. Of each later one, `catch_up` reads a tile for the next."""
+        if self._tiles_seen:
+            self._unread = low, level
+        else:
+            count = min(len(_corners(*low.shape[:2])), _FIRST_TILES)
+            self._votes += sum(self._vote(low, level) for _ in range(count))
         # Rounding lets the networks stay as they are tuned for most frames.
         return _interpret(np.round(self._votes[0] / self._votes[1] * 40) / 40, self._scale, low.ndim == 3)
 
-    def _vote(self, tile: Image, level: float) -> Image:
+    def catch_up(self) -> None:
+        """Apart from `estimate`, so that it can run beside the frame's other work."""
+        if self._unread:
+            self._votes = self._votes * _MEMORY + self._vote(*self._unread)
+            self._unread = None
+
+    def _vote(self, low: Image, level: float) -> Image:
+        """The next tile's votes and their weights."""
+        corners = _corners(*low.shape[:2])
+        top, left = corners[self._tiles_seen % len(corners)]
+        self._tiles_seen += 1
+        tile = low[top : top + TILE, left : left + TILE]
         size, scratch = tile.shape[:2], self._scratch
-        groups = describe(
-            split(tile, scratch, level),
-            scratch.planes("doubt", 2, size),
-            (),
-            self._scale,
-            scratch,
-            self._workers,
-        )
+        doubt = scratch.planes("doubt", 2, size)
+        groups = describe(split(tile, scratch, level), doubt, scratch, self._workers)
         network = tuned_network("camera", self._scale, self._told)
         network.fill(groups, outputs := scratch.planes("votes", VALUES + 2, size), 0, size[0])
         weights = np.exp(interior(outputs)[VALUES:].clip(-WEIGHT_LIMIT, WEIGHT_LIMIT))

@@ -9,9 +9,11 @@ network reads a run of them:
 
 from functools import partial
 
+import numpy as np
+
 from upsight_common.images import Image
 from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.neural.planes import at, pack, put, width_of
+from upsight_sink.sr.neural.planes import Scratch, at, over_rows, pack, put, size_of, width_of
 from upsight_sink.sr.vectors import LANES, Vector
 from upsight_sink.sr.workers import Workers
 
@@ -19,13 +21,15 @@ FRAME_GROUPS = 3
 COLOUR, LUMA = slice(0, FRAME_GROUPS), slice(1, None)
 
 
-def describe(frame: Image, doubt: Image, groups: Image, workers: Workers) -> None:
-    """Fill the first `FRAME_GROUPS` of `groups`.
+def describe(frame: Image, doubt: Image, scratch: Scratch, workers: Workers, room: int = 0) -> Image:
+    """The frame's own groups, followed by `room` more that are left unfilled.
 
     `doubt` has two planes: the noise that is left in each pixel's luma, and how far the newest frame
     lay from it. For a frame with no history these are the camera's noise and zero.
     """
-    workers.bands(partial(_describe_rows, frame, doubt, groups), frame.shape[1])
+    groups = scratch.planes(f"groups and {room}", FRAME_GROUPS + room, size_of(frame), np.int32)
+    over_rows(workers, frame, 1, partial(_describe_rows, frame, doubt, groups))
+    return groups
 
 
 @inline

@@ -150,34 +150,29 @@ def propose_rows(
 
 
 @kernel
-def linearize_rows(source: Image, target: Target, flow: Image, terms: Image, start: int, stop: int) -> None:
-    """Fill `terms` with the source's gradient (x, y) and with what the flow leaves unexplained."""
-    for y in range(start, stop):
-        for x in range(0, width_of(source), LANES):
-            across, down = _gradient(source, y, x)
-            put(terms, 0, y, x, across)
-            put(terms, 1, y, x, down)
-            put(
-                terms,
-                2,
-                y,
-                x,
-                at(source, 0, y, x) - _twin(target, x, y, at(flow, 0, y, x), at(flow, 1, y, x)),
-            )
-        extend(terms, y)
-
-
-@kernel
 def descend_rows(
-    terms: Image, flow: Image, radius: int, damping: float, out: Image, start: int, stop: int
+    source: Image, target: Target, flow: Image, radius: int, damping: float, out: Image, start: int, stop: int
 ) -> None:
     """One Lucas-Kanade step in a square of `radius`, blind to an offset in brightness."""
-    width, share = width_of(terms), np.float32(1 / (2 * radius + 1) ** 2)
-    sums = np.zeros((8, 1, terms.shape[2]), np.float32)
-    for y in range(start, stop):
+    width, span = width_of(source), 2 * radius + 1
+    share = np.float32(1 / span**2)
+    terms, sums = (
+        np.zeros((3, span, source.shape[2]), np.float32),
+        np.zeros((8, 1, source.shape[2]), np.float32),
+    )
+    for newest in range(start - radius, stop + radius):
+        y, slot = min(max(newest, 0), source.shape[1] - 1), newest % span
+        for x in range(0, width, LANES):
+            across, down = _gradient(source, y, x)
+            twin = _twin(target, x, y, at(flow, 0, y, x), at(flow, 1, y, x))
+            for plane, value in enumerate((across, down, at(source, 0, y, x) - twin)):
+                put(terms, plane, slot, x, value)
+        y = newest - radius
+        if y < start:
+            continue
         for x in range(0, width, LANES):
             gx = gy = e = xx = xy = yy = xe = ye = floats(0)
-            for row in range(y - radius, y + radius + 1):
+            for row in range(span):
                 across, down, error = at(terms, 0, row, x), at(terms, 1, row, x), at(terms, 2, row, x)
                 gx, gy, e = gx + across, gy + down, e + error
                 xx, xy, yy = xx + across * across, xy + across * down, yy + down * down

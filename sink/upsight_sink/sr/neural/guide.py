@@ -44,12 +44,13 @@ class Guide:
         """`luma` is the low view's plane, with `noise` left in it; `taps` are those of its upscaler."""
 
         def judge(match: Match, way: str) -> Advice:
-            steady, fitted = (
-                create_candidate(
+            def candidate(name: str) -> Candidate:
+                flow = match.steady if name == "steady" else match.fitted
+                return create_candidate(
                     f"{way} {name}", match.reference, flow, optics, taps, self._scratch, self._workers
                 )
-                for name, flow in (("steady", match.steady), ("fitted", match.fitted))
-            )
+
+            steady, fitted = self._workers.map(candidate, ("steady", "fitted"))
             return Advice((steady, fitted), agreement(luma, fitted, noise), way == "depth")
 
         grey, size, tried = _grey_bytes(reference.image), size_of(luma), []

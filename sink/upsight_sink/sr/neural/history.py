@@ -15,7 +15,7 @@ from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.features import laplacian, pack_signed
 from upsight_sink.sr.neural.motion import predict
 from upsight_sink.sr.neural.network import Conditions, conditions, tuned_network
-from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, put, size_of, width_of
+from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, over_rows, put, size_of, width_of
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.vectors import LANES, Vector, floats, magnitude, square_root
 from upsight_sink.sr.workers import Workers
@@ -50,12 +50,8 @@ class History:
 
         predicted, groups = self.compare(frame, noise)
         gate, change = tuned_network("gate", 2, gate_conditions(noise)), scratch.planes("change", 1, size)
-
-        def update(start: int, stop: int) -> None:
-            gate.fill(groups, change, start, stop)
-            _update_rows(frame, predicted, change, float(noise.luma), state, doubt, start, stop)
-
-        self._workers.bands(update, size[0])
+        update = partial(_update_rows, frame, predicted, change, float(noise.luma), state, doubt)
+        over_rows(self._workers, frame, 8, partial(gate.fill, groups, change), update)
         left = float(interior(doubt)[0, ::7].mean()) / noise.luma
         return state[:-1], doubt, noise.scaled(round(left * 25) / 25)
 
@@ -65,7 +61,7 @@ class History:
         predicted = predict(self._state, frame[:1], noise.as_white, self._scratch, self._workers)
         groups = self._scratch.planes("groups", 2, size_of(frame), np.int32)
         gains = 16 / noise.luma, 16 / max(noise.chroma, 1)
-        self._workers.bands(partial(_describe_rows, frame, predicted, *gains, groups), frame.shape[1])
+        over_rows(self._workers, frame, 1, partial(_describe_rows, frame, predicted, *gains, groups))
         return predicted, groups
 
 

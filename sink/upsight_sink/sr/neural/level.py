@@ -1,6 +1,6 @@
 """A source and a target at one resolution, and the steps that improve a flow between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 
@@ -10,11 +10,9 @@ import numpy as np
 from upsight_common.images import Image
 from upsight_sink.sr.neural import flow as kernels
 from upsight_sink.sr.neural.flow import BORDER, NO_TILT, PATCH_HEIGHT, PATCH_WIDTH, Target, with_border
-from upsight_sink.sr.neural.planes import Scratch, interior, size_of, to_planes
+from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of, to_planes
 from upsight_sink.sr.workers import Workers
 
-# A band smaller than this takes less time than waking a thread.
-_LEAST_PIXELS_PER_BAND = 12_000
 _PATCHES = 120
 
 
@@ -97,7 +95,7 @@ class Level:
                 if p.favour != 1:
                     best[2, start:stop] *= p.favour
 
-        self._bands(choose_rows)
+        over_rows(self.workers, best, sum(len(p.shifts) for p in proposals), choose_rows)
         return best[:2]
 
     def polish(self, name: str, proposals: Sequence[Proposal], choice_radius: int, step_radius: int) -> Image:
@@ -108,14 +106,13 @@ class Level:
 
     def refine(self, name: str, flow: Image, radius: int) -> Image:
         """A step of up to a pixel towards the best fit; shorter where noise could explain it."""
-        terms, out = self.planes("terms", 3), self.planes(name)
-        damping = 12.0 + 6 * self.noise**2
-        self._bands(partial(kernels.linearize_rows, self.source, self.target, flow, terms))
-        self._bands(partial(kernels.descend_rows, terms, flow, radius, damping, out))
+        out, damping = self.planes(name), 12.0 + 6 * self.noise**2
+        descend = partial(kernels.descend_rows, self.source, self.target, flow, radius, damping, out)
+        over_rows(self.workers, out, 2.5, descend)
         return out
 
     def smooth(self, name: str, flow: Image) -> Image:
-        self._bands(partial(kernels.median_rows, flow, out := self.planes(name)))
+        over_rows(self.workers, flow, 0.7, partial(kernels.median_rows, flow, out := self.planes(name)))
         return out
 
     def enlarge(self, name: str, coarse_flow: Image) -> Image:
@@ -147,10 +144,6 @@ class Level:
             if abs(step).max() < 0.02 and abs(gain - 1) < 0.02:
                 break
         return tilt, level
-
-    def _bands(self, work: Callable[[int, int], None]) -> None:
-        height, width = self.size
-        self.workers.bands(work, height, least=_LEAST_PIXELS_PER_BAND // width + 1)
 
 
 def _centring(size: tuple[int, int]) -> Image:

@@ -8,7 +8,7 @@ import numpy as np
 from upsight_common.images import Image
 from upsight_common.optics import Optics
 from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, put, width_of
+from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, over_rows, put, width_of
 from upsight_sink.sr.vectors import LANES, Vector, floats, magnitude
 from upsight_sink.sr.workers import Workers
 
@@ -50,13 +50,15 @@ def add_upscaled(phases: Image, low: Image, taps: Image, start: int, stop: int) 
 
 
 def subtract_upscaled(phases: Image, low: Image, taps: Image, workers: Workers) -> None:
-    workers.bands(partial(_add_upscaled_rows, phases, low, taps, -1.0, math.inf), low.shape[1])
+    over_rows(workers, low, len(phases) / 4, partial(_add_upscaled_rows, phases, low, taps, -1.0, math.inf))
 
 
 def sample(phases: Image, optics: Optics, low: Image, workers: Workers) -> None:
     """Write S of `phases` into the plane `low`. Beyond the border, the last block repeats."""
     places = np.divmod(optics.first_tap + np.arange(len(optics.taps)), optics.scale)
-    workers.bands(partial(_sample_rows, phases, optics.scale, optics.taps, *places, low), low.shape[1])
+    over_rows(
+        workers, low, len(phases) / 4, partial(_sample_rows, phases, optics.scale, optics.taps, *places, low)
+    )
 
 
 @kernel

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image, quantize
+from upsight_common.optics import Optics
 from upsight_sink.sr.method import Method, Shot
 from upsight_sink.sr.neural import colour, features
 from upsight_sink.sr.neural.estimation import Estimator
@@ -17,8 +18,15 @@ from upsight_sink.sr.neural.history import LEAST_NOISE, History, load_kernels
 from upsight_sink.sr.neural.linear import upscaler_taps
 from upsight_sink.sr.neural.network import Conditions, conditions, tuned_network
 from upsight_sink.sr.neural.planes import Scratch, interior
-from upsight_sink.sr.neural.rendering import Rendering, describe, mirror, render
-from upsight_sink.sr.neural.transfer import WEIGHT_UNIT, Candidate, blend
+from upsight_sink.sr.neural.rendering import Rendering, mirror, render
+from upsight_sink.sr.neural.transfer import (
+    CANDIDATES,
+    WEIGHT_UNIT,
+    Candidate,
+    blend,
+    groups_per_candidate,
+    with_candidates,
+)
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.workers import Workers
 
@@ -30,6 +38,7 @@ _PATCHY, _USE_GAIN = 0.5, 2.0
 @dataclass(frozen=True)
 class Effort:
     luma_network: str
+    mixed_network: str
     thorough_matching: bool
     mirrorings: tuple[tuple[int, ...], ...]
     """The frame is also restored flipped along each of these sets of axes, and the results are averaged."""
@@ -37,12 +46,19 @@ class Effort:
 
 @dataclass(frozen=True)
 class _View:
-    """A frame's luma as the networks meet it."""
+    """A frame as the networks meet it, merged with those before it."""
 
-    luma: Image
+    planes: Image
     doubt: Image
+    noise: Noise
+    groups: Image
+    """With room for the candidates', if the frame has references."""
     taps: Image
     told: Conditions
+
+    @property
+    def luma(self) -> Image:
+        return self.planes[:1]
 
 
 class Neural(Method):
@@ -63,34 +79,29 @@ class Neural(Method):
             guide.forget()
 
     def restore(self, shot: Shot) -> Image:
-        optics, scratch, workers = shot.optics, self._scratch, self.workers
-        if shot.noise.luma >= LEAST_NOISE:
-            load_kernels()
-        frame, doubt, noise = self._history.merge(colour.split(shot.low, scratch, shot.level), shot.noise)
-        # The luma networks have only ever seen grey cameras.
-        told = conditions(optics, replace(noise, chroma=0.0, chroma_grain=0.0))
-        view = _View(frame[:1], doubt, upscaler_taps(optics, noise.as_white), told)
-        advice = self._consult(shot, view, noise.luma)
+        view, workers = (
+            self.workers.beside(partial(self._observe, shot), self._estimator.catch_up),
+            self.workers,
+        )
+        chroma = [self._chroma_rendering(view, shot.optics)] if len(view.planes) == 3 else []
+        if shot.references and chroma:
+            advice, waiting = (
+                workers.beside(partial(self._consult, shot, view), partial(render, chroma, workers)),
+                [],
+            )
+        else:
+            advice, waiting = self._consult(shot, view), chroma
         candidates = [
             blend(view.luma, kind) for kind in zip(*(each.candidates for each in advice), strict=True)
         ]
-        groups = describe(frame, doubt, candidates, self.scale, scratch, workers)
-
-        renderings = [self._luma_rendering(view, groups, candidates)]
-        if len(frame) == 3:
-            network = tuned_network("chroma", self.scale, conditions(optics, noise), self.device)
-            taps = upscaler_taps(optics, noise.chroma_as_white)
-            renderings.append(Rendering(network, groups[features.COLOUR], frame[1:], taps, (), scratch))
-        outputs, *chroma = render(renderings, workers)
-        outputs = self._with_mirrorings(outputs, view, candidates)
+        outputs = self._render_luma(view, candidates, *waiting)
         luma, self._weights = outputs[: self.scale**2], outputs[self.scale**2 :]
         if advice and sum(each.agreement for each in advice) < _PATCHY:
-            (alone,) = render([self._luma_rendering(view, groups[: features.FRAME_GROUPS], ())], workers)
-            alone = self._with_mirrorings(alone, view, ())
+            alone = self._render_luma(view, ())
             luma -= alone
             interior(luma)[:] *= np.clip(cv2.blur(self._use(), (5, 5)) * _USE_GAIN, 0, 1)
             luma += alone
-        return colour.join(luma, chroma[0] if chroma else None, shot.low, shot.level, workers)
+        return colour.join(luma, chroma[0].outputs if chroma else None, shot.low, shot.level, workers)
 
     def reference_use(self) -> Image | None:
         return quantize(self._use() * 255) if len(self._weights) else None
@@ -99,10 +110,22 @@ class Neural(Method):
         """The weight that the last frame gave its candidates together, at each low pixel."""
         return np.asarray(interior(self._weights).sum(0) * (WEIGHT_UNIT / self.scale**2))
 
-    def _consult(self, shot: Shot, view: _View, noise: float) -> list[Advice]:
+    def _observe(self, shot: Shot) -> _View:
+        if shot.noise.luma >= LEAST_NOISE:
+            load_kernels()
+        planes, doubt, noise = self._history.merge(
+            colour.split(shot.low, self._scratch, shot.level), shot.noise
+        )
+        room = CANDIDATES * groups_per_candidate(self.scale) if shot.references else 0
+        groups = features.describe(planes, doubt, self._scratch, self.workers, room)
+        # The luma networks have only ever seen grey cameras.
+        told = conditions(shot.optics, replace(noise, chroma=0.0, chroma_grain=0.0))
+        return _View(planes, doubt, noise, groups, upscaler_taps(shot.optics, noise.as_white), told)
+
+    def _consult(self, shot: Shot, view: _View) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
         answers = (
-            self._guides[index].consult(view.luma, reference, shot.optics, noise, view.taps)
+            self._guides[index].consult(view.luma, reference, shot.optics, view.noise.luma, view.taps)
             for index, reference in enumerate(shot.references)
         )
         advice = [answer for answer in answers if answer.is_related]
@@ -111,25 +134,34 @@ class Neural(Method):
         )
         return advice
 
-    def _luma_rendering(self, view: _View, groups: Image, candidates: Sequence[Candidate]) -> Rendering:
-        name = "mixed" if candidates else self._effort.luma_network
-        network = tuned_network(name, self.scale, view.told, self.device)
-        return Rendering(network, groups[features.LUMA], view.luma, view.taps, candidates, self._scratch)
+    def _chroma_rendering(self, view: _View, optics: Optics) -> Rendering:
+        network = tuned_network("chroma", self.scale, conditions(optics, view.noise), self.device)
+        taps = upscaler_taps(optics, view.noise.chroma_as_white)
+        return Rendering(network, view.groups[features.COLOUR], view.planes[1:], taps, (), self._scratch)
 
-    def _with_mirrorings(self, outputs: Image, view: _View, candidates: Sequence[Candidate]) -> Image:
-        scale, workers = self.scale, self.workers
-        if not self._effort.mirrorings:
+    def _render_luma(self, view: _View, candidates: Sequence[Candidate], *others: Rendering) -> Image:
+        """The outputs of the luma's `Rendering`. `others` are filled on the way."""
+        scale, workers, effort = self.scale, self.workers, self._effort
+        name = effort.mixed_network if candidates else effort.luma_network
+        network = tuned_network(name, scale, view.told, self.device)
+
+        def run(luma: Image, groups: Image, candidates: Sequence[Candidate], *others: Rendering) -> Image:
+            groups = with_candidates(groups, luma, candidates, workers)[features.LUMA]
+            rendering = Rendering(network, groups, luma, view.taps, candidates, self._scratch)
+            return render([rendering, *others], workers)[0]
+
+        outputs = run(view.luma, view.groups, candidates, *others)
+        if not effort.mirrorings:
             return outputs
-        total = outputs.copy()
-        for axes in self._effort.mirrorings:
-            turned = replace(view, luma=mirror(view.luma, axes), doubt=mirror(view.doubt, axes))
+        total, room = outputs.copy(), len(view.groups) - features.FRAME_GROUPS
+        for axes in effort.mirrorings:
+            luma = mirror(view.luma, axes)
             flipped = [Candidate(mirror(c.detail, axes, scale), mirror(c.seen, axes)) for c in candidates]
-            groups = describe(turned.luma, turned.doubt, flipped, scale, self._mirror_scratch, workers)
-            (outputs,) = render([self._luma_rendering(turned, groups, flipped)], workers)
-            total += mirror(outputs, axes, scale)
-        total /= 1 + len(self._effort.mirrorings)
+            groups = features.describe(luma, mirror(view.doubt, axes), self._mirror_scratch, workers, room)
+            total += mirror(run(luma, groups, flipped), axes, scale)
+        total /= 1 + len(effort.mirrorings)
         return total
 
 
-live = partial(Neural, Effort("live-luma", thorough_matching=False, mirrorings=()))
-best = partial(Neural, Effort("best-luma", thorough_matching=True, mirrorings=((0,), (1,), (0, 1))))
+live = partial(Neural, Effort("live-luma", "mixed", thorough_matching=False, mirrorings=()))
+best = partial(Neural, Effort("best-luma", "mixed", thorough_matching=True, mirrorings=((0,), (1,), (0, 1))))

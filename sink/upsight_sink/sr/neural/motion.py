@@ -7,15 +7,27 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
+from upsight_sink.sr.jit import kernel
 from upsight_sink.sr.neural.flow import NO_TILT, Target, with_border
+from upsight_sink.sr.neural.lanczos import tap_at, tap_polynomials
 from upsight_sink.sr.neural.level import Level, neighbours
-from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, interior, put, size_of, width_of
+from upsight_sink.sr.neural.planes import (
+    MARGIN,
+    Scratch,
+    at,
+    clip,
+    extend,
+    interior,
+    over_rows,
+    put,
+    size_of,
+    width_of,
+)
 from upsight_sink.sr.vectors import (
     LANES,
-    Vector,
     floats,
     gather,
+    ints,
     lane_numbers,
     magnitude,
     maximum,
@@ -33,26 +45,36 @@ _STILL = 0.6
 _FAR = 16.0
 # Among enough proposals, one always fits the noise a little better than standing still does.
 _FAVOUR = 0.92
+# The picture is resampled frame after frame, so what short taps lose of its finest band adds up.
+_TAPS = 8
+_POLYNOMIALS = tap_polynomials(_TAPS, lobes=4, degree=5)
 
 
 def predict(state: Image, luma: Image, noise: float, scratch: Scratch, workers: Workers) -> Image:
     """The planes `state` (luma, any chroma, variance) moved onto the new frame's `luma`, then how far."""
-    flow, predicted = (
-        _flow(state, luma, noise, scratch, workers),
-        scratch.planes("predicted", len(state) + 1, size_of(state)),
-    )
+    last = Target(with_border(cv2.convertScaleAbs(interior(state)[0])), 1.0, 1.0)
+    level = Level(luma, last, noise, scratch, workers)
+    flow = _coarse_flow(level)
+    if not (is_fixed := _is_fixed(flow)):
+        flow = level.smooth("motion", level.refine("refined", flow, 2))
+    for name, down in (("halfway", False), ("predicted", True)):
+        moved = scratch.planes(name, len(state) + down, level.size)
+        shift = partial(_shift_rows, state, flow, down, float(_STILL * is_fixed), moved)
+        over_rows(workers, flow, 0.7 if is_fixed else 3, shift)
+        state = moved
+    return state
+
+
+def _is_fixed(flow: Image) -> bool:
     stride = max(size_of(flow)) // 24 + 1
     sparse = np.sort(interior(flow)[:, ::stride, ::stride].reshape(2, -1))
     lower, middle, upper = sparse[:, np.array([1, 2, 3]) * sparse.shape[1] // 4].T
-    is_fixed = abs(middle).max() < 0.04 and (upper - lower).max() < 0.3
-    workers.bands(partial(_predict_rows, state, flow, float(_STILL * is_fixed), predicted), state.shape[1])
-    return predicted
+    return bool(abs(middle).max() < 0.04 and (upper - lower).max() < 0.3)
 
 
-def _flow(state: Image, luma: Image, noise: float, scratch: Scratch, workers: Workers) -> Image:
+def _coarse_flow(finest: Level) -> Image:
     """From the new frame to the last, found at half size, where the noise is far less."""
-    last = Target(with_border(cv2.convertScaleAbs(interior(state)[0])), 1.0, 1.0)
-    finest, *smaller = Level(luma, last, noise, scratch, workers).pyramid(_COARSEST)
+    _, *smaller = finest.pyramid(_COARSEST)
     flow = None
     for level in reversed(smaller):
         still = replace(neighbours(level.planes("still")), favour=_FAVOUR)
@@ -69,56 +91,39 @@ def _flow(state: Image, luma: Image, noise: float, scratch: Scratch, workers: Wo
     return finest.planes("still") if flow is None else finest.enlarge("motion", flow)
 
 
-@inline
-def _cubic(fraction: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Keys' taps with a = -0.6: a little sharp, since the picture is resampled frame after frame."""
-    rest = 1 - fraction
-    before, after = fraction * rest * rest * -0.6, fraction * fraction * rest * -0.6
-    nearer = (fraction * 1.4 - 2.4) * fraction * fraction + 1
-    return before, nearer, 1 - before - nearer - after, after
-
-
-@inline
-def _bilinear(state: Image, corner: Vector, down: Vector, right: Vector, next_row: Vector) -> Vector:
-    upper, lower = gather(state, corner), gather(state, corner + next_row)
-    upper += right * (gather(state, corner + 1) - upper)
-    lower += right * (gather(state, corner + next_row + 1) - lower)
-    return upper + down * (lower - upper)
-
-
 @kernel
-def _predict_rows(state: Image, flow: Image, still: float, predicted: Image, start: int, stop: int) -> None:
+def _shift_rows(
+    state: Image, flow: Image, down: bool, still: float, out: Image, start: int, stop: int
+) -> None:
+    """Move the planes across or `down`: one axis after the other reads 16 pixels, both at once would read 64.
+
+    Luma gets all the taps, chroma two and the variance one. The move down adds a plane of distances.
+    """
     (count, height, pitch), width = state.shape, width_of(state)
+    last, stride = (height - 1, pitch) if down else (width - 1, 1)
     for y in range(start, stop):
         for x in range(0, width, LANES):
-            step_x, step_y = at(flow, 0, y, x), at(flow, 1, y, x)
-            distance = minimum(magnitude(step_x) + magnitude(step_y), _FAR)
+            distance = minimum(magnitude(at(flow, 0, y, x)) + magnitude(at(flow, 1, y, x)), _FAR)
             moving = where(distance < still, 0.0, 1.0)
-            put(predicted, count, y, x, distance * moving)
+            if down:
+                put(out, count, y, x, distance * moving)
             if total(moving) == 0:
                 for plane in range(count):
-                    put(predicted, plane, y, x, at(state, plane, y, x))
+                    put(out, plane, y, x, at(state, plane, y, x))
                 continue
-            place_x = clip(step_x * moving + (lane_numbers() + x), 0, width - 1)
-            place_y = clip(step_y * moving + y, 0, height - 1)
-            column, row = truncate(place_x), truncate(place_y)
-            right, down = place_x - column, place_y - row
-            across, along, luma = _cubic(right), _cubic(down), floats(0)
-            for tap in range(4):
-                first = minimum(maximum(row + (tap - 1), 0), height - 1) * pitch + column + (MARGIN - 1)
-                left_half = gather(state, first) * across[0] + gather(state, first + 1) * across[1]
-                right_half = gather(state, first + 2) * across[2] + gather(state, first + 3) * across[3]
-                luma += (left_half + right_half) * along[tap]
-            put(predicted, 0, y, x, luma)
-            corner, next_row = row * pitch + column + MARGIN, where(row < height - 1, pitch, 0)
+            columns = lane_numbers() + x
+            here, origin = (ints(y), columns + MARGIN) if down else (columns, ints(y * pitch + MARGIN))
+            place = clip(at(flow, int(down), y, x) * moving + here, 0, last)
+            whole = truncate(place)
+            fraction, luma = place - whole, floats(0)
+            for tap in range(_TAPS):
+                offset = minimum(maximum(whole + (tap + 1 - _TAPS // 2), 0), last) * stride
+                luma += gather(state, origin + offset) * tap_at(_POLYNOMIALS, tap, fraction)
+            put(out, 0, y, x, luma)
             for plane in range(1, count - 1):
-                put(
-                    predicted,
-                    plane,
-                    y,
-                    x,
-                    _bilinear(state, corner + plane * height * pitch, down, right, next_row),
-                )
-            nearest = truncate(place_y + 0.5) * pitch + truncate(place_x + 0.5) + MARGIN
-            put(predicted, count - 1, y, x, gather(state, nearest + (count - 1) * height * pitch))
-        extend(predicted, y)
+                origin += height * pitch
+                before = gather(state, origin + whole * stride)
+                after = gather(state, origin + minimum(whole + 1, last) * stride)
+                put(out, plane, y, x, before + fraction * (after - before))
+            put(out, count - 1, y, x, gather(state, origin + height * pitch + truncate(place + 0.5) * stride))
+        extend(out, y)

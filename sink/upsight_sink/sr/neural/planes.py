@@ -8,16 +8,24 @@ A picture at output resolution is a stack of scale x scale planes, its *phases*:
 `row * scale + column` holds that pixel of every block.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from upsight_common.images import Image
 from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.vectors import LANES, Vector, load, maximum, minimum, store, truncate
+from upsight_sink.sr.vectors import LANES, Vector, load, maximum, minimum, pack_bytes, store, truncate
+from upsight_sink.sr.workers import Workers
 
 REACH = 8
 """How far sideways a kernel may read."""
 MARGIN = LANES + REACH
+
+# In nanoseconds: less work than this is done before another thread has woken and answered.
+_LEAST_BAND = 70_000
+# A band also computes some rows above and below itself, so a thinner one would be mostly overlap.
+_LEAST_ROWS = 16
 
 
 class Scratch:
@@ -43,6 +51,16 @@ def interior(planes: Image) -> Image:
 
 def size_of(planes: Image) -> tuple[int, int]:
     return planes.shape[1], planes.shape[2] - 2 * MARGIN
+
+
+def over_rows(workers: Workers, planes: Image, cost: float, *steps: Callable[[int, int], object]) -> None:
+    """Call `steps(start, stop)` on bands of `planes`. `cost` is roughly their nanoseconds a pixel."""
+
+    def work(start: int, stop: int) -> None:
+        for step in steps:
+            step(start, stop)
+
+    workers.bands(work, planes.shape[1], max(int(_LEAST_BAND / (cost * planes.shape[2])), _LEAST_ROWS))
 
 
 def signed_bytes(groups: Image) -> Image:
@@ -102,5 +120,4 @@ def clip(value: Vector, lowest: float, highest: float) -> Vector:
 @inline
 def pack(first: Vector, second: Vector, third: Vector, fourth: Vector) -> Vector:
     """Four float vectors as the four bytes of one int vector, rounded down and saturated."""
-    low = truncate(clip(first, 0, 255)) | truncate(clip(second, 0, 255)) << 8
-    return low | truncate(clip(third, 0, 255)) << 16 | truncate(clip(fourth, 0, 255)) << 24
+    return pack_bytes(truncate(first), truncate(second), truncate(third), truncate(fourth))

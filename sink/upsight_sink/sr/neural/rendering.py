@@ -7,33 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.neural import features, transfer
+from upsight_sink.sr.neural import transfer
 from upsight_sink.sr.neural.linear import add_upscaled
 from upsight_sink.sr.neural.network import Network
-from upsight_sink.sr.neural.planes import Scratch, size_of
+from upsight_sink.sr.neural.planes import Scratch, over_rows, size_of
 from upsight_sink.sr.neural.transfer import Candidate
 from upsight_sink.sr.workers import Workers
-
-# A band also computes a row above and below for each layer, so a thinner one would be mostly overlap.
-_LEAST_ROWS = 24
-
-
-def describe(
-    frame: Image,
-    doubt: Image,
-    candidates: Sequence[Candidate],
-    scale: int,
-    scratch: Scratch,
-    workers: Workers,
-) -> Image:
-    """All the groups of a frame, in the order that `features` gives."""
-    each = transfer.groups_per_candidate(scale)
-    count = features.FRAME_GROUPS + each * len(candidates)
-    groups = scratch.planes(f"{count} groups", count, size_of(frame), np.int32)
-    features.describe(frame, doubt, groups, workers)
-    for candidate, first in zip(candidates, range(features.FRAME_GROUPS, count, each), strict=True):
-        transfer.describe(frame, candidate, groups[first : first + each], workers)
-    return groups
 
 
 @dataclass(frozen=True)
@@ -64,11 +43,7 @@ class Rendering:
 def render(renderings: Sequence[Rendering], workers: Workers) -> list[Image]:
     outputs = [rendering.outputs for rendering in renderings]
 
-    def fill(start: int, stop: int) -> None:
-        for rendering in renderings:
-            rendering.fill(start, stop)
-
-    workers.bands(fill, outputs[0].shape[1], _LEAST_ROWS)
+    over_rows(workers, outputs[0], 50, *(rendering.fill for rendering in renderings))
     return outputs
 
 

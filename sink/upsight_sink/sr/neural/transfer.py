@@ -11,15 +11,15 @@ from functools import partial
 
 import cv2
 import numpy as np
-from numpy.polynomial import polynomial
 
 from upsight_common.images import Image
 from upsight_common.optics import Optics
 from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.neural.features import laplacian, pack_signed
+from upsight_sink.sr.neural.features import FRAME_GROUPS, laplacian, pack_signed
 from upsight_sink.sr.neural.flow import Target, locate
+from upsight_sink.sr.neural.lanczos import lanczos, tap_at, tap_polynomials
 from upsight_sink.sr.neural.linear import sample, subtract_upscaled
-from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, put, size_of, width_of
+from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, over_rows, put, size_of, width_of
 from upsight_sink.sr.vectors import (
     LANES,
     Vector,
@@ -39,22 +39,16 @@ CANDIDATES = 2
 WEIGHT_UNIT = 0.25
 """A candidate's weight is this times the network's output."""
 
-_TAPS = 6
+# Bicubic would dull the very band that is wanted.
+_TAPS, _LOBES = 6, 3.5
 _WINDOW = np.array([1, 3, 4, 3, 1], np.float32) / 12
-
-
-def _lanczos(fractions: Image) -> Image:
-    """Bicubic would dull the very band that is wanted."""
-    distances = fractions[:, None] - np.arange(-2, 4)
-    weights = np.sinc(distances) * np.sinc(distances / 3.5)
-    return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
 # Across, the taps are bytes that add up to 64, looked up for each 64th of a pixel.
 _ACROSS = np.zeros((65, 8), np.int8)
-_ACROSS[:, :_TAPS] = np.diff(np.rint(64 * _lanczos(np.arange(65) / 64).cumsum(1)), prepend=0)
+_ACROSS[:, :_TAPS] = np.diff(np.rint(64 * lanczos(np.arange(65) / 64, _TAPS, _LOBES).cumsum(1)), prepend=0)
 # Down, each tap is a cubic in the fraction.
-_DOWN = polynomial.polyfit(np.arange(4) / 3, _lanczos(np.arange(4) / 3), 3).astype(np.float32)
+_DOWN = tap_polynomials(_TAPS, _LOBES, degree=3)
 
 
 @dataclass(frozen=True)
@@ -77,7 +71,7 @@ def create_candidate(
         scratch.planes(f"{name} detail", optics.scale**2, size),
         scratch.planes(f"{name} seen", 1, size),
     )
-    workers.bands(partial(_warp_rows, reference, flow, (0,) * optics.scale, detail), size[0])
+    over_rows(workers, flow, len(detail), partial(_warp_rows, reference, flow, (0,) * optics.scale, detail))
     sample(detail, optics, seen, workers)
     subtract_upscaled(detail, seen, taps, workers)
     return Candidate(detail, seen)
@@ -112,14 +106,15 @@ def blend(frame: Image, candidates: Sequence[Candidate]) -> Candidate:
     return first
 
 
-def describe(frame: Image, candidate: Candidate, groups: Image, workers: Workers) -> None:
-    """Fill a candidate's groups: how well it agrees with the frame in the highest band, then its detail."""
-    workers.bands(partial(_describe_rows, frame, candidate.seen, candidate.detail, groups), frame.shape[1])
-
-
-@inline
-def _tap(tap: int, fraction: Vector) -> Vector:
-    return ((fraction * _DOWN[3, tap] + _DOWN[2, tap]) * fraction + _DOWN[1, tap]) * fraction + _DOWN[0, tap]
+def with_candidates(groups: Image, frame: Image, candidates: Sequence[Candidate], workers: Workers) -> Image:
+    """The frame's groups, then each candidate's: how well it agrees in the highest band, and its detail."""
+    if not candidates:
+        return groups[:FRAME_GROUPS]
+    shares = zip(candidates, np.split(groups[FRAME_GROUPS:], len(candidates)), strict=True)
+    over_rows(
+        workers, frame, 3, *(partial(_describe_rows, frame, c.seen, c.detail, own) for c, own in shares)
+    )
+    return groups
 
 
 @kernel
@@ -130,6 +125,7 @@ def _warp_rows(
     scale, pitch = len(block), reference.pixels.shape[1]
     span = scale + _TAPS - 1
     words, across = np.zeros((span, 3, LANES), np.int32), np.empty((span, LANES), np.float32)
+    taps = np.empty((_TAPS, LANES), np.float32)
     for y in range(start, stop):
         for x in range(0, width_of(flow), LANES):
             left, right = locate(reference, at(flow, 0, y, x) + (lane_numbers() + x), -2, 1, 12)
@@ -139,7 +135,8 @@ def _warp_rows(
                 for row in range(span):
                     store(words, (row, word, 0), gather(reference.pixels, corner + (row * pitch + 4 * word)))
             first, second, third = gather(_ACROSS, entry), gather(_ACROSS, entry + 4), ints(0)
-            taps = _tap(0, down), _tap(1, down), _tap(2, down), _tap(3, down), _tap(4, down), _tap(5, down)
+            for tap in range(_TAPS):
+                store(taps, (tap, 0), tap_at(_DOWN, tap, down))
             for column in range(scale):
                 for row in range(span):
                     sums = dot4(
@@ -149,7 +146,7 @@ def _warp_rows(
                 for row in range(scale):
                     value = floats(0)
                     for tap in range(_TAPS):
-                        value += load(across, (row + tap, 0)) * taps[tap]
+                        value += load(across, (row + tap, 0)) * load(taps, (tap, 0))
                     put(phases, row * scale + column, y, x, value * (reference.gain / 64))
                 # The next column's taps lie one byte further along.
                 first, second, third = first << 8, second << 8 | first >> 24, third << 8 | second >> 24
