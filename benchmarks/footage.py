@@ -47,7 +47,7 @@ class Case:
         """A window that pans out and back, so that no frame is like the last and a loop has no cut."""
         width, height = self.width * self.scale, self.height * self.scale
         size = width + PAN * MOST_FRAMES // 2, height
-        scene = _stereo_pair(*size, width / 4) if self.guide else (_mosaic(*size),)
+        scene = _stereo_pair(*size, width // 4) if self.guide else (_mosaic(*size),)
         scene = scene if self.guide == "disparity" else scene[:2]
         if not self.colour:
             scene = tuple(
@@ -75,22 +75,25 @@ def _photographs() -> Image:
     return np.vstack([top[:, : bottom.shape[1]], bottom])[..., ::-1]
 
 
-def _stereo_pair(width: int, height: int, reach: float) -> tuple[Image, Image, Image]:
-    """The two views are cut apart until the nearest thing is `reach` pixels out of place."""
+def _stereo_pair(width: int, height: int, reach: int) -> tuple[Image, Image, Image]:
+    """Repeated too. The views are then cut apart, until the nearest thing is `reach` pixels out of place."""
     left, right, disparity = _motorcycle()
-    share, nearest = reach / width, disparity[np.isfinite(disparity)].max()
-    shift = int((share * left.shape[1] - nearest) / (1 + share))
-    left, right, disparity = left[:, :-shift], right[:, shift:], disparity[:, :-shift] + shift
-    how = cv2.INTER_AREA if width < left.shape[1] else cv2.INTER_CUBIC
+    shift = max(0, reach - int(np.nanmax(disparity)))
+
+    def repeated(plane: Image) -> Image:
+        # Each column of copies begins at another row, so that no match but the true one lies along a row.
+        rows, columns = np.arange(height), range((width + shift) // plane.shape[1] + 1)
+        return np.hstack([plane[(rows + 100 + 137 * column) % len(plane)] for column in columns])
+
     return (
-        cv2.resize(left, (width, height), interpolation=how),
-        cv2.resize(right, (width, height), interpolation=how),
-        cv2.resize(disparity, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        * (width / left.shape[1]),
+        repeated(left)[:, :width],
+        repeated(right)[:, shift:][:, :width],
+        repeated(disparity)[:, :width] + shift,
     )
 
 
 @cache
 def _motorcycle() -> tuple[Image, Image, Image]:
     left, right, disparity = data.stereo_motorcycle()
-    return left[..., ::-1], right[..., ::-1], disparity
+    is_in_both = disparity <= np.arange(disparity.shape[1])
+    return left[..., ::-1], right[..., ::-1], np.where(is_in_both, disparity, np.nan)

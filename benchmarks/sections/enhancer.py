@@ -34,8 +34,7 @@ CASES = [
 
 
 def non_local_means(take: Take) -> Image:
-    denoise = cv2.fastNlMeansDenoising if take.low.ndim == 2 else cv2.fastNlMeansDenoisingColored
-    clean = denoise(take.low, h=NOISE, templateWindowSize=3, searchWindowSize=7)
+    clean = cv2.fastNlMeansDenoising(take.low, h=NOISE, templateWindowSize=3, searchWindowSize=7)
     return bicubic(clean, len(take.truth) // len(take.low))
 
 

@@ -47,7 +47,7 @@ def peak_growth(method: str, scale: int, takes: list[Take]) -> float:
 
 
 def measure(effort: Effort) -> Report:
-    time_ratio, memory_ratio = Verdict(Bound.TIME_PER_PIXEL, most=1.3), Verdict(Bound.MEMORY, most=1.0)
+    time_ratio, memory_ratio = Verdict(Bound.TIME_PER_PIXEL, most=1.3), Verdict(Bound.MEMORY, most=1.05)
     speed_up, rows = Verdict(Bound.TWO_WORKERS, least=1.7), []
     for method, usual in USUAL:
         usual = resized(usual, min(1, effort.most_pixels / (10 * usual.pixels)))

@@ -47,9 +47,8 @@ class _Lane:
 class Pipeline:
     def __init__(self, loop: Loop, pool: Pool, settings: SinkSettings, outputs: Sequence[Output]) -> None:
         self._loop, self._pool, self._settings, self._outputs = loop, pool, settings, outputs
-        self._recent_views = {
-            name: RecentViews() for own in settings.streams.values() for name in own.references
-        }
+        references = {name for own in settings.streams.values() for name in own.references}
+        self._recent_views = {name: RecentViews() for name in references}
         self._lanes: dict[str, _Lane] = {}
         self._running = 0
         self._least_spent = 0.0
