@@ -7,7 +7,7 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 from unittest.mock import patch
 
@@ -19,6 +19,8 @@ from upsight_sink.sr.workers import usable_cores
 
 CONNECT_SECONDS = 5
 GPU = "cuda"
+LONGEST_FOLDER = 18
+"""Ray's sockets lie deep below it, and a socket's path has at most 107 bytes."""
 
 
 class ClusterError(UpsightError):
@@ -30,7 +32,9 @@ def connected(address: str, with_gpu: bool) -> Iterator[None]:
     """`address` is `local`, or the HOST:PORT of a cluster's head. Call it on the main thread."""
     with ExitStack() as stack:
         if address == "local":
-            _start(stack.enter_context(TemporaryDirectory(prefix="upsight-", ignore_cleanup_errors=True)))
+            parent = gettempdir() if len(gettempdir()) <= LONGEST_FOLDER else "/tmp"
+            folder = TemporaryDirectory(prefix="upsight-", dir=parent, ignore_cleanup_errors=True)
+            _start(stack.enter_context(folder))
         else:
             _join(address)
         stack.callback(ray.shutdown)

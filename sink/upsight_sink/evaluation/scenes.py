@@ -12,9 +12,10 @@ from upsight_common.files import MAP_SUFFIXES, PICTURE_SUFFIXES, naming
 from upsight_common.images import Image
 from upsight_sink.offline.footage import Footage, open_footage
 from upsight_sink.offline.guide import Guide, Maps
+from upsight_sink.offline.outputs import VIDEO_SUFFIXES
 from upsight_sink.sr.reference import Reference
 
-VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4", ".webm")
+CLIP_SUFFIXES = ".avi", *VIDEO_SUFFIXES
 
 # The true view, its reference, and the names that the true view's disparity goes by. Middlebury's older
 # scenes (view1) store theirs times a factor that no file states, so it is left unread.
@@ -75,7 +76,7 @@ def _search(folder: Path, sequence: bool, visited: set[Path]) -> list[Scene]:
         return next((path for stem in stems for path in usable if path.stem.lower() == stem), None)
 
     for own, other, disparities in _STEREO_NAMES:
-        truth, reference = (named((stem,), PICTURE_SUFFIXES + VIDEO_SUFFIXES) for stem in (own, other))
+        truth, reference = (named((stem,), PICTURE_SUFFIXES + CLIP_SUFFIXES) for stem in (own, other))
         if truth and reference:
             return [Scene(folder, truth, reference, named(disparities, MAP_SUFFIXES))]
 
@@ -83,7 +84,7 @@ def _search(folder: Path, sequence: bool, visited: set[Path]) -> list[Scene]:
     for path in entries:
         if path.is_dir():
             scenes += _search(path, sequence, visited)
-        elif path.suffix.lower() in VIDEO_SUFFIXES:
+        elif path.suffix.lower() in CLIP_SUFFIXES:
             scenes.append(Scene(path, path))
         elif path.suffix.lower() in PICTURE_SUFFIXES:
             scenes.append(Scene(folder, folder) if sequence else Scene(path, path))

@@ -1,5 +1,6 @@
 """Where enhanced frames go: one picture, a folder or a video."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,11 +13,14 @@ from upsight_common.errors import InputError
 from upsight_common.files import PICTURE_SUFFIXES, refuse_overwriting
 from upsight_sink.offline.footage import Footage
 from upsight_sink.offline.pictures import Bitmap, save_picture
+from upsight_sink.sr.workers import usable_cores
 
 Write: TypeAlias = Callable[[str, Fraction | None, Bitmap], None]
 """Takes a frame's name and time, as an `Entry` has them."""
 
 VIDEO_SUFFIXES = (".mp4", ".webm", ".mkv", ".mov", ".m4v")
+MOST_WRITERS = 4
+"""Compressing a PNG takes two or three times as long as `live` takes to make it."""
 
 
 def is_video(path: Path) -> bool:
@@ -32,7 +36,7 @@ def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: fl
         refuse_overwriting([path], inputs)
         pace = footage.video.rate if footage.video else Fraction(rate).limit_denominator(1001)
         times = (number / pace for number in count())
-        with writing_video(path, pace, footage.video) as video, _in_background() as later:
+        with writing_video(path, pace, footage.video) as video, _in_background(1) as later:
             yield lambda name, time, bitmap: later(
                 lambda: video.write(bitmap.opaque().in_8_bits().image, next(times) if time is None else time)
             )
@@ -43,7 +47,7 @@ def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: fl
         raise InputError(
             f"{path} holds a video's frames, which would be mixed with these; name another folder"
         )
-    with _in_background() as later:
+    with _in_background(min(usable_cores(), MOST_WRITERS)) as later:
         yield lambda name, time, bitmap: later(lambda: save_picture(bitmap, place(name)))
 
 
@@ -63,16 +67,16 @@ def _picture_places(path: Path, footage: Footage) -> Callable[[str], Path]:
 
 
 @contextmanager
-def _in_background() -> Iterator[Callable[[Callable[[], None]], None]]:
-    """Write one frame while the next is enhanced."""
-    pending: list[Future[None]] = []
+def _in_background(threads: int) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Write frames while the next is enhanced."""
+    pending = deque[Future[None]]()
 
     def later(job: Callable[[], None]) -> None:
-        if pending:
-            pending.pop().result()
-        pending.append(thread.submit(job))
+        if len(pending) == threads:
+            pending.popleft().result()
+        pending.append(writers.submit(job))
 
-    with ThreadPoolExecutor(1, "upsight-writer") as thread:
+    with ThreadPoolExecutor(threads, "upsight-writer") as writers:
         yield later
         for job in pending:
             job.result()

@@ -3,6 +3,7 @@
 Pillow knows the most kinds of file, but holds colour in 8 bits only. So 16-bit pixels go through OpenCV.
 """
 
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ WITH_ALPHA = (".png", ".tif", ".tiff", ".webp")
 WITH_16_BITS = (".pgm", ".png", ".ppm", ".tif", ".tiff")
 SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": "4:4:4"},
-    "PNG": {"compress_level": 2},
+    # On photographs, looking only for runs is both faster and smaller than the quick levels.
+    "PNG": {"compress_type": zlib.Z_RLE},
     "TIFF": {"compression": "tiff_adobe_deflate"},
     "WEBP": {"quality": 95},
 }
