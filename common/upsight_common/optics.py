@@ -53,11 +53,17 @@ class Optics:
 
     def sample(self, high: Image) -> Image:
         """Apply S. The result is float32."""
-        blurred = cv2.sepFilter2D(
-            self.crop(high), cv2.CV_32F, self.taps, self.taps, borderType=cv2.BORDER_REFLECT
-        )
-        centres = slice(self.scale // 2, None, self.scale)
-        return np.ascontiguousarray(blurred[centres, centres])
+        high, scale = self.crop(high), self.scale
+        low = np.empty((len(high) // scale, high.shape[1] // scale, *high.shape[2:]), np.float32)
+        centres, margin = slice(scale // 2, None, scale), len(self.taps) // (2 * scale) + 1
+        # In bands, since the whole picture in floats would be most of a node's memory.
+        rows = 64 * margin
+        for start in range(0, len(low), rows):
+            top = max(0, start - margin)
+            band = high[top * scale : (start + rows + margin) * scale]
+            blurred = cv2.sepFilter2D(band, cv2.CV_32F, self.taps, self.taps, borderType=cv2.BORDER_REFLECT)
+            low[start : start + rows] = blurred[centres, centres][start - top :][:rows]
+        return low
 
     def spread(self, low: Image) -> Image:
         """Apply the transpose of S. The result is float32."""

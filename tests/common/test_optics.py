@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -15,6 +16,14 @@ def test_samples_sit_at_block_centres(optics):
     ramp = np.tile(np.arange(20 * optics.scale, dtype=np.float32), (optics.scale, 1))
     centres = np.arange(20) * optics.scale + (optics.scale - 1) / 2
     np.testing.assert_allclose(optics.sample(ramp)[0, 3:-3], centres[3:-3], atol=1e-4)
+
+
+@pytest.mark.parametrize("optics", [*CAMERAS, Optics(2, 3.0)], ids=str)
+def test_bands_leave_no_seam(optics):
+    high = np.random.default_rng(0).integers(0, 255, (577 * optics.scale + 1, 25, 3), np.uint8)
+    taps, centres = optics.taps, slice(optics.scale // 2, None, optics.scale)
+    whole = cv2.sepFilter2D(optics.crop(high), cv2.CV_32F, taps, taps, borderType=cv2.BORDER_REFLECT)
+    np.testing.assert_array_equal(optics.sample(high), whole[centres, centres])
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5), (9, 7, 3)])

@@ -177,6 +177,7 @@ class Dialer:
                 for picture in frame.pictures.values():
                     picture.encoded()  # Before the stamp is taken, or this would count as time on the link.
                 say(frame)
+                del frame, picture  # Or their pixels would stay until the next frame's have come.
             if time.monotonic() >= session.next_beat():
                 say(wire.BEAT)
 
