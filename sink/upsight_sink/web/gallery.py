@@ -14,7 +14,7 @@ from upsight_common.frames import Frame
 from upsight_sink.output import Output
 from upsight_sink.sr.workers import usable_cores
 from upsight_sink.streams import Census
-from upsight_sink.web.views import Size, View, picture_of, render, size_for
+from upsight_sink.web.views import Size, View, pictures_of, render, size_for
 
 Found = TypeVar("Found")
 
@@ -78,7 +78,7 @@ class Gallery(Output):
 
     async def jpeg(self, exhibit: Exhibit, view: View, width: int | None = None) -> bytes | None:
         """None if the frame lacks the view."""
-        picture = picture_of(exhibit.frame, view)
+        picture = pictures_of(exhibit.frame)[view]
         if picture is None:
             return None
         size = size_for(picture.layout, width)

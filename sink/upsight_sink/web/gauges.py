@@ -9,7 +9,7 @@ from upsight_common.codecs import Layout
 from upsight_common.frames import Frame, Reason
 from upsight_sink.output import Output
 from upsight_sink.streams import Census, Stream
-from upsight_sink.web.views import VIEWS, View, picture_of
+from upsight_sink.web.views import View, pictures_of
 
 SAMPLE_SECONDS = 1.0
 HISTORY = 120
@@ -94,7 +94,7 @@ class Gauges(Output):
         if stream := self._census.streams.get(frame.stream):
             gauge = self._gauge(stream, time.monotonic())
             gauge.latencies.append(frame.age)
-            gauge.sizes = {view: picture.layout for view in VIEWS if (picture := picture_of(frame, view))}
+            gauge.sizes = {view: picture.layout for view, picture in pictures_of(frame).items() if picture}
 
     def tick(self, now: float) -> None:
         self.ticked = now

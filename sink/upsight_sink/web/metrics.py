@@ -36,7 +36,7 @@ _OF_EACH_STREAM: dict[str, tuple[str, Callable[[Stream], float | None]]] = {
 class Metrics(Output):
     def __init__(self, census: Census, gallery: Gallery) -> None:
         self._census, self._gallery = census, gallery
-        self._timed: set[str] = set()
+        self._timed: dict[str, tuple[prometheus.Histogram, prometheus.Histogram]] = {}
         prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = prometheus.CollectorRegistry()
         self._latency, self._work = (
@@ -50,15 +50,17 @@ class Metrics(Output):
         registry.register(self)
 
     def finished(self, frame: Frame) -> None:
-        self._timed.add(frame.stream)
-        self._latency.labels(frame.stream).observe(frame.age)
+        if (name := frame.stream) not in self._timed:
+            self._timed[name] = self._latency.labels(name), self._work.labels(name)
+        latency, work = self._timed[name]
+        latency.observe(frame.age)
         if frame.treatment:
-            self._work.labels(frame.stream).observe(frame.treatment.seconds)
+            work.observe(frame.treatment.seconds)
 
     def tick(self, now: float) -> None:
         """Labels stay bounded: they go when the sink forgets their stream."""
-        for name in self._timed - self._census.streams.keys():
-            self._timed.remove(name)
+        for name in self._timed.keys() - self._census.streams.keys():
+            del self._timed[name]
             self._latency.remove(name)
             self._work.remove(name)
 

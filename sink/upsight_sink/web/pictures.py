@@ -18,7 +18,7 @@ from upsight_common.limits import MAX_STREAMS, MAX_SUBSCRIBERS
 from upsight_sink.streams import Census, Stream
 from upsight_sink.web.gallery import Exhibit, Gallery
 from upsight_sink.web.gauges import WEIGHT_SECONDS, Gauges
-from upsight_sink.web.views import View, notice, picture_of, size_for
+from upsight_sink.web.views import View, notice, pictures_of, size_for
 
 POLL_SECONDS = 1.0
 SNAPSHOT_SECONDS = 5.0
@@ -53,7 +53,7 @@ class Pictures:
 
         def with_the_view() -> Exhibit | None:
             exhibit = self._gallery.newest(stream.name, look.view)
-            return exhibit if exhibit and picture_of(exhibit.frame, look.view) else None
+            return exhibit if exhibit and pictures_of(exhibit.frame)[look.view] else None
 
         await self._gallery.wait_for(lambda: with_the_view() or not stream.online, SNAPSHOT_SECONDS)
         if not stream.online:

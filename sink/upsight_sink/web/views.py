@@ -22,8 +22,8 @@ _HOLE = (40, 36, 34)
 _USED = np.array((160, 230, 60), np.uint8)
 
 
-def picture_of(frame: Frame, view: View) -> Picture | None:
-    """What the view is drawn from, if the frame has it. A frame that needed no work is its own `enhanced`."""
+def pictures_of(frame: Frame) -> dict[View, Picture | None]:
+    """What each view is drawn from, if anything. A frame that needed no work is its own `enhanced`."""
     pictures = frame.pictures
     return {
         "enhanced": pictures[frame.main_role],
@@ -31,7 +31,7 @@ def picture_of(frame: Frame, view: View) -> Picture | None:
         "reference": pictures.get("high") if frame.treatment else None,
         "depth": pictures.get("low_depth") or pictures.get("high_depth"),
         "reference_use": pictures["enhanced"] if frame.reference_use is not None else None,
-    }[view]
+    }
 
 
 def size_for(layout: Layout, width: int | None) -> Size:
@@ -41,7 +41,7 @@ def size_for(layout: Layout, width: int | None) -> Size:
 
 
 def render(frame: Frame, view: View, size: Size) -> bytes:
-    picture = picture_of(frame, view)
+    picture = pictures_of(frame)[view]
     assert picture is not None
     if view == "depth":
         pixels = _paint_depth(picture.depth())
