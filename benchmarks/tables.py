@@ -1,10 +1,10 @@
 """Markdown tables, printed a row at a time."""
 
+from benchmarks.report import line
+
 
 def row(*cells: object, digits: int = 2) -> None:
-    print(
-        "|", " | ".join(f"{c:.{digits}f}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True
-    )
+    print(line(*(f"{c:.{digits}f}" if isinstance(c, float) else c for c in cells)), flush=True)
 
 
 def heading(*cells: str) -> None:

@@ -4,14 +4,16 @@ A process sends a colour picture 30 times a second over loopback, and another re
 OpenCV's JPEG with a low view's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is in its
 default request-reply mode; upsight is a `Publisher` and a `bicubic` sink. The figure is the CPU time of all
 the sender's threads per frame, as the median of several rounds in which the senders take turns. Memory is the
-peak of a real `upsight node` that plays a file of that size.
+peak of a real `upsight node` that plays a JPEG, or a video, of that size.
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
 
 import cv2
@@ -20,6 +22,7 @@ import zmq
 from benchmarks.footage import Case
 from benchmarks.measuring import RATE, Effort, fresh_network, megabytes, paced
 from benchmarks.report import Bound, Report, Verdict, milliseconds, table
+from benchmarks.sections.files import video
 from tests.network import Network, receive_until, wait_until
 from upsight import Publisher
 from upsight.demo.network import free_addresses
@@ -50,14 +53,14 @@ def jpeg(picture: Image) -> Image:
 
 
 @contextmanager
-def bare(address: str) -> Iterator[Send]:
+def bare(address: str, dropped: Counter[str]) -> Iterator[Send]:
     with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
         socket.connect(address)
         yield lambda picture: socket.send(jpeg(picture))
 
 
 @contextmanager
-def through_imagezmq(address: str) -> Iterator[Send]:
+def through_imagezmq(address: str, dropped: Counter[str]) -> Iterator[Send]:
     import imagezmq
 
     with imagezmq.ImageSender(address) as sender:
@@ -65,31 +68,33 @@ def through_imagezmq(address: str) -> Iterator[Send]:
 
 
 @contextmanager
-def through_upsight(address: str) -> Iterator[Send]:
+def through_upsight(address: str, dropped: Counter[str]) -> Iterator[Send]:
     with Publisher(address, "door") as camera:
         wait_until(lambda: not camera.problem)
         yield camera.send
+    dropped.update(camera.dropped)
 
 
 SENDERS = (bare, through_imagezmq, through_upsight)
 
 
 def cpu_per_frame(sender: int, address: str, pictures: list[Image], seconds: float) -> float:
-    with SENDERS[sender](address) as send:
+    dropped = Counter[str]()
+    with SENDERS[sender](address, dropped) as send:
         send(pictures[0])
         time.sleep(1 / RATE)
         start = time.process_time()
         for number in paced(seconds):
             send(pictures[number % len(pictures)])
         time.sleep(1 / RATE)
-        return (time.process_time() - start) / (number + 1)
+        used = time.process_time() - start
+    return used / max(1, number + 1 - dropped.total())  # A dropped frame was never encoded.
 
 
-def node_megabytes(network: Network, picture: Image, seconds: float) -> float:
-    file = network.folder / f"{picture.shape[1]}.bmp"
-    cv2.imwrite(str(file), picture)
-    node = network.node(file.stem, file, "--loop")
-    with network.subscriber(file.stem, raw=True) as frames:
+def node_megabytes(network: Network, file: Path, seconds: float) -> float:
+    name = f"node{len(network.processes)}"
+    node = network.node(name, file, "--loop")
+    with network.subscriber(name, raw=True) as frames:
         receive_until(frames, lambda frame: frame.sequence >= seconds * RATE)
     peak = megabytes(node.popen.pid, peak=True)
     node.stop()
@@ -104,10 +109,11 @@ def measure(effort: Effort) -> Report:
         addresses = [*free_addresses(2), network.listen]
         network.script(BARE_RECEIVER, addresses[0])
         network.script(IMAGEZMQ_RECEIVER, addresses[1])
-        network.sink("--http", "off")
+        network.sink("--http", "off", "--workers", 1)
         homes = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in SENDERS]
         for case in effort.among(CASES):
-            size, pictures = f"{case.width}x{case.height}", [take.low for take in case.film(2)]
+            size, takes = f"{case.width}x{case.height}", case.film(4)
+            pictures = [take.low for take in takes]
             rounds = [
                 [
                     home.submit(cpu_per_frame, sender, address, pictures, effort.seconds / 4).result()
@@ -116,8 +122,21 @@ def measure(effort: Effort) -> Report:
                 for _ in range(effort.repeats)
             ]
             floor, peer, ours = map(median, zip(*rounds, strict=True))
-            peak = node_megabytes(network, pictures[0], effort.seconds / 2)
-            figures = map(milliseconds, (floor, peer, ours))
-            rows.append((size, *figures, cost.judge(size, ours / floor), memory.judge(size, peak)))
-    heading = "CPU ms per frame", "bare pyzmq", "imagezmq", "upsight", "upsight / bare", "a node's memory"
+            cv2.imwrite(str(still := network.folder / "in.jpg"), pictures[0])
+            peaks = (
+                memory.judge(f"{size} {kind}", node_megabytes(network, file, effort.seconds / 2))
+                for kind, file in (("JPEG", still), ("video", video(network.folder, takes)[0]))
+            )
+            rows.append(
+                (size, *map(milliseconds, (floor, peer, ours)), cost.judge(size, ours / floor), *peaks)
+            )
+    heading = (
+        "CPU ms per frame",
+        "bare pyzmq",
+        "imagezmq",
+        "upsight",
+        "upsight / bare",
+        "node, JPEG",
+        "node, video",
+    )
     return Report([table(heading, rows)], [cost, memory])
