@@ -31,7 +31,7 @@ class Machines(namespaces.Hosts):
 
     def __init__(self, network, *names):
         # A socket's path is short, so pytest's folders will not do.
-        self.home = network.keep(ExitStack()).enter_context(TemporaryDirectory(prefix="up"))
+        self.home = network.keep(ExitStack()).enter_context(TemporaryDirectory(prefix="up", dir="/tmp"))
         super().__init__(network, names)
         self.first = names[0]
         self.head = f"{self.addresses[self.first]}:6379"
