@@ -14,6 +14,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
+
 from benchmarks.footage import MOST_FRAMES, Case, Take
 from benchmarks.measuring import Effort, megabytes, restoring, timed, typical
 from benchmarks.report import Bound, Report, Verdict, table
@@ -59,7 +61,8 @@ def measure(effort: Effort) -> Report:
         with ExitStack() as stack:
             restorers = [stack.enter_context(restoring(method, usual.scale, cores)) for _, cores in runs]
             for number in range(MOST_FRAMES):
-                for (takes, _), restore, times in zip(runs, restorers, seconds, strict=True):
+                for (takes, cores), restore, times in zip(runs, restorers, seconds, strict=True):
+                    cv2.setNumThreads(cores)  # Here, so that the change is not timed.
                     times += [timed(partial(restore, take)) for take in takes[number : number + 1]]
         one, two, tenfold = map(typical, seconds)
         cost, large_cost = 1e9 * one / usual.pixels, 1e9 * tenfold / large.pixels
