@@ -26,7 +26,7 @@ def jpeg(picture: Image, quality: int) -> tuple[Image, int]:
 
 
 def bytes_saved(scenes: Path) -> None:
-    qualities, views = (50, 75, 85, 90, 95), []
+    qualities, views = (50, 70, 80, 85, 90, 95), []
     for scene in find_scenes(scenes):
         truth, reference = next(scene.frames(1))
         whole = Optics(12, 0).crop

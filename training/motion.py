@@ -26,7 +26,7 @@ def earlier_frames(rng: np.random.Generator, last: Image, count: int) -> Iterato
         for cover, walk in walkers:
             covered = _moved(cover, walk * age, cv2.INTER_LINEAR)
             frame = cv2.blendLinear(frame, _moved(last, walk * age), 1 - covered, covered)
-        yield frame * np.float32(rng.normal(1, flicker))
+        yield np.maximum(frame * np.float32(rng.normal(1, flicker)), 0)
 
 
 def _outline(rng: np.random.Generator, picture: Image) -> Image:

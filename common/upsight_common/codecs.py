@@ -31,8 +31,11 @@ class Jpeg:
         return cv2.IMWRITE_JPEG_QUALITY, self.quality, _JPEG_SAMPLING, sampling
 
 
-LOW_JPEG = Jpeg(90, full_colour=True)
-"""For views that will be enhanced: halving their colour once more smears every coloured edge."""
+LOW_JPEG = Jpeg(80, full_colour=True)
+"""For views that will be enhanced: halving their colour once more smears every coloured edge.
+
+Above this quality, a view at scale 2 no longer takes half the bytes of an equally good full-size JPEG.
+"""
 HIGH_JPEG = Jpeg(90)
 """For references and enhanced pictures."""
 
