@@ -48,7 +48,7 @@ def _gate_loss(answer: Tensor, target: Tensor, details: Tensor | None) -> Tensor
 
 _EVEN, _MOSTLY_TWO = {2: 0.33, 3: 0.45, 4: 0.22}, {2: 0.7, 3: 0.13, 4: 0.17}
 
-_luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Pictures, luma_example, _single_loss, _EVEN)
+_luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Pictures, loss=_single_loss, shares=_EVEN)
 _chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Pictures, chroma_example, _single_loss, _EVEN)
 _camera = partial(
     Recipe, dict.fromkeys(SCALES, (12, VALUES + 2)), Pictures, camera_example, _camera_loss, _EVEN
@@ -58,10 +58,13 @@ _MIXED_ENDS = {s: (8 + 4 * CANDIDATES * groups_per_candidate(s), (1 + CANDIDATES
 _mixed = partial(Recipe, _MIXED_ENDS, Scenes, mixed_example, _mixed_loss, _MOSTLY_TWO)
 
 RECIPES = {
-    "live-luma": _luma(width=16, depth=11, fresh=3, steps=56_000, rate=3e-3),
-    "best-luma": _luma(width=48, depth=12, fresh=5, steps=36_000, rate=1.5e-3),
-    "mixed": _mixed(width=16, depth=5, fresh=0.15, steps=64_000, rate=3e-3),
-    "chroma": _chroma(width=16, depth=2, fresh=2, steps=14_000, rate=3e-3),
+    "live-luma": _luma(partial(luma_example, video=0), width=16, depth=11, fresh=3, steps=80_000, rate=3e-3),
+    "live-video": _luma(
+        partial(luma_example, video=1), width=16, depth=11, fresh=0.5, steps=60_000, rate=2e-3
+    ),
+    "best-luma": _luma(luma_example, width=48, depth=12, fresh=5, steps=90_000, rate=1.5e-3),
+    "live-mixed": _mixed(width=16, depth=5, fresh=0.15, steps=64_000, rate=3e-3),
+    "chroma": _chroma(width=16, depth=3, fresh=1.2, steps=60_000, rate=3e-3),
     "gate": _gate(width=8, depth=3, fresh=0.6, steps=6_000, rate=4e-3),
     "camera": _camera(width=24, depth=5, fresh=3, steps=20_000, rate=3e-3, batch=6, crop=TILE),
 }

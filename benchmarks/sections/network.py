@@ -16,7 +16,7 @@ from upsight_sink.sr.neural.network import conditions, read_weights, trunk_of, t
 from upsight_sink.sr.neural.planes import Scratch
 from upsight_sink.sr.noise import Noise
 
-NETWORKS = {"live-luma": 3, "mixed": 2, "best-luma": 3}
+NETWORKS = {"live-luma": 3, "live-mixed": 2, "best-luma": 3}
 """The weight file, and the scale at which it runs."""
 SIZE = 240, 320
 

@@ -5,7 +5,8 @@ import numpy as np
 
 from upsight_common.images import Image, grey_level
 
-_THUMBNAIL = 12, 9
+# A whole number of samples to a thumbnail's pixel, which OpenCV averages several times as fast.
+_THUMBNAIL, _SAMPLES = (12, 9), (96, 72)
 # Differences of fewer grey levels than this, between thumbnails, are no evidence of anything.
 _FLOOR = 2.0
 
@@ -17,8 +18,7 @@ class CutDetector:
 
     def is_cut(self, low: Image) -> bool:
         """Whether `low` differs from the last frame in size or kind, or has hardly any likeness to it."""
-        step = max(min(low.shape[:2]) // 72, 1)
-        sparse = cv2.resize(low, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_NEAREST)
+        sparse = cv2.resize(low, _SAMPLES, interpolation=cv2.INTER_NEAREST)
         thumbnail = cv2.resize(sparse, _THUMBNAIL, interpolation=cv2.INTER_AREA) / np.float32(grey_level(low))
         earlier, self._thumbnail = self._thumbnail, thumbnail
         kind, self._kind = self._kind, (low.shape, low.dtype)

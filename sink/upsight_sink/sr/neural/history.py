@@ -36,13 +36,16 @@ class History:
     def __init__(self, workers: Workers) -> None:
         self._workers, self._scratch = workers, Scratch()
         self._state: Image | None = None
+        self.has_merged = False
+        """Whether the last frame had any history."""
 
     def merge(self, frame: Image, noise: Noise) -> tuple[Image, Image, Noise]:
         """The merged planes, their doubt (see `features.describe`), and the noise that is typically left."""
         size, scratch = size_of(frame), self._scratch
         doubt, state = scratch.planes("doubt", 2, size), scratch.planes("state", len(frame) + 1, size)
         earlier, self._state = self._state, state if noise.luma >= LEAST_NOISE else None
-        if self._state is None or earlier is not state:
+        self.has_merged = self._state is not None and earlier is state
+        if not self.has_merged:
             doubt[0], doubt[1] = noise.luma, 0
             if self._state is not None:
                 state[:-1], state[-1] = frame, 1

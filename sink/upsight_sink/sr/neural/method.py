@@ -1,12 +1,8 @@
 """The way of one frame through `live` and `best`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-
-import cv2
-import numpy as np
 
 from upsight_common.images import Image, quantize
 from upsight_common.optics import Optics
@@ -16,58 +12,34 @@ from upsight_sink.sr.neural.estimation import Estimator
 from upsight_sink.sr.neural.guide import Advice, Guide
 from upsight_sink.sr.neural.history import LEAST_NOISE, History, load_kernels
 from upsight_sink.sr.neural.linear import upscaler_taps
-from upsight_sink.sr.neural.network import Conditions, conditions, tuned_network
-from upsight_sink.sr.neural.planes import Scratch, interior
-from upsight_sink.sr.neural.rendering import Rendering, mirror, render
-from upsight_sink.sr.neural.transfer import (
-    CANDIDATES,
-    WEIGHT_UNIT,
-    Candidate,
-    blend,
-    groups_per_candidate,
-    with_candidates,
-)
+from upsight_sink.sr.neural.network import conditions, tuned_network
+from upsight_sink.sr.neural.painting import Brush, Painter, View, use_of
+from upsight_sink.sr.neural.planes import Scratch
+from upsight_sink.sr.neural.rendering import Rendering, render
+from upsight_sink.sr.neural.transfer import CANDIDATES, blend, groups_per_candidate
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.workers import Workers
-
-# Where nothing matches, the mixed network is weaker than the single one. So if the references explain less
-# than this share of the texture, both run, and the mixed one counts only where it used them.
-_PATCHY, _USE_GAIN = 0.5, 2.0
 
 
 @dataclass(frozen=True)
 class Effort:
-    luma_network: str
-    mixed_network: str
+    still: Brush
+    video: Brush
+    """For a frame that was merged with earlier ones."""
+    mixed: Brush
+    patchy: float
+    """Where nothing matches, a small mixed network is weaker than a single-view one. If the references
+    explain less than this share of the texture, both run."""
     thorough_matching: bool
-    mirrorings: tuple[tuple[int, ...], ...]
-    """The frame is also restored flipped along each of these sets of axes, and the results are averaged."""
-
-
-@dataclass(frozen=True)
-class _View:
-    """A frame as the networks meet it, merged with those before it."""
-
-    planes: Image
-    doubt: Image
-    noise: Noise
-    groups: Image
-    """With room for the candidates', if the frame has references."""
-    taps: Image
-    told: Conditions
-
-    @property
-    def luma(self) -> Image:
-        return self.planes[:1]
 
 
 class Neural(Method):
     def __init__(self, effort: Effort, scale: int, workers: Workers, device: str) -> None:
         super().__init__(scale, workers, device)
-        self._effort, self._scratch, self._mirror_scratch = effort, Scratch(), Scratch()
+        self._effort, self._scratch, self._painter = effort, Scratch(), Painter(scale, workers, device)
         self._estimator, self._history = Estimator(scale, workers), History(workers)
         self._guides: dict[int, Guide] = defaultdict(partial(Guide, workers, effort.thorough_matching))
-        self._weights: Image = np.empty(0)
+        self._mixed: Image | None = None
 
     def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
         return self._estimator.estimate(low, level)
@@ -79,50 +51,32 @@ class Neural(Method):
             guide.forget()
 
     def restore(self, shot: Shot) -> Image:
-        view, workers = (
-            self.workers.beside(partial(self._observe, shot), self._estimator.catch_up),
-            self.workers,
-        )
+        workers = self.workers
+        view = workers.beside(partial(self._observe, shot), self._estimator.catch_up)
         chroma = [self._chroma_rendering(view, shot.optics)] if len(view.planes) == 3 else []
         if shot.references and chroma:
-            advice, waiting = (
-                workers.beside(partial(self._consult, shot, view), partial(render, chroma, workers)),
-                [],
-            )
+            # Matching begins on pictures too small to share, so chroma takes the other threads meanwhile.
+            advice = workers.beside(partial(self._consult, shot, view), partial(render, chroma, workers))
+            luma = self._paint_luma(view, advice)
         else:
-            advice, waiting = self._consult(shot, view), chroma
-        candidates = [
-            blend(view.luma, kind) for kind in zip(*(each.candidates for each in advice), strict=True)
-        ]
-        outputs = self._render_luma(view, candidates, *waiting)
-        luma, self._weights = outputs[: self.scale**2], outputs[self.scale**2 :]
-        if advice and sum(each.agreement for each in advice) < _PATCHY:
-            alone = self._render_luma(view, ())
-            luma -= alone
-            interior(luma)[:] *= np.clip(cv2.blur(self._use(), (5, 5)) * _USE_GAIN, 0, 1)
-            luma += alone
+            luma = self._paint_luma(view, self._consult(shot, view), *chroma)
         return colour.join(luma, chroma[0].outputs if chroma else None, shot.low, shot.level, workers)
 
     def reference_use(self) -> Image | None:
-        return quantize(self._use() * 255) if len(self._weights) else None
+        return None if self._mixed is None else quantize(use_of(self._mixed) * 255)
 
-    def _use(self) -> Image:
-        """The weight that the last frame gave its candidates together, at each low pixel."""
-        return np.asarray(interior(self._weights).sum(0) * (WEIGHT_UNIT / self.scale**2))
-
-    def _observe(self, shot: Shot) -> _View:
+    def _observe(self, shot: Shot) -> View:
         if shot.noise.luma >= LEAST_NOISE:
             load_kernels()
-        planes, doubt, noise = self._history.merge(
-            colour.split(shot.low, self._scratch, shot.level), shot.noise
-        )
+        frame = colour.split(shot.low, self._scratch, shot.level)
+        planes, doubt, noise = self._history.merge(frame, shot.noise)
         room = CANDIDATES * groups_per_candidate(self.scale) if shot.references else 0
         groups = features.describe(planes, doubt, self._scratch, self.workers, room)
         # The luma networks have only ever seen grey cameras.
         told = conditions(shot.optics, replace(noise, chroma=0.0, chroma_grain=0.0))
-        return _View(planes, doubt, noise, groups, upscaler_taps(shot.optics, noise.as_white), told)
+        return View(planes, doubt, noise, groups, upscaler_taps(shot.optics, noise.as_white), told)
 
-    def _consult(self, shot: Shot, view: _View) -> list[Advice]:
+    def _consult(self, shot: Shot, view: View) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
         answers = (
             self._guides[index].consult(view.luma, reference, shot.optics, view.noise.luma, view.taps)
@@ -134,34 +88,25 @@ class Neural(Method):
         )
         return advice
 
-    def _chroma_rendering(self, view: _View, optics: Optics) -> Rendering:
+    def _chroma_rendering(self, view: View, optics: Optics) -> Rendering:
         network = tuned_network("chroma", self.scale, conditions(optics, view.noise), self.device)
         taps = upscaler_taps(optics, view.noise.chroma_as_white)
         return Rendering(network, view.groups[features.COLOUR], view.planes[1:], taps, (), self._scratch)
 
-    def _render_luma(self, view: _View, candidates: Sequence[Candidate], *others: Rendering) -> Image:
-        """The outputs of the luma's `Rendering`. `others` are filled on the way."""
-        scale, workers, effort = self.scale, self.workers, self._effort
-        name = effort.mixed_network if candidates else effort.luma_network
-        network = tuned_network(name, scale, view.told, self.device)
-
-        def run(luma: Image, groups: Image, candidates: Sequence[Candidate], *others: Rendering) -> Image:
-            groups = with_candidates(groups, luma, candidates, workers)[features.LUMA]
-            rendering = Rendering(network, groups, luma, view.taps, candidates, self._scratch)
-            return render([rendering, *others], workers)[0]
-
-        outputs = run(view.luma, view.groups, candidates, *others)
-        if not effort.mirrorings:
-            return outputs
-        total, room = outputs.copy(), len(view.groups) - features.FRAME_GROUPS
-        for axes in effort.mirrorings:
-            luma = mirror(view.luma, axes)
-            flipped = [Candidate(mirror(c.detail, axes, scale), mirror(c.seen, axes)) for c in candidates]
-            groups = features.describe(luma, mirror(view.doubt, axes), self._mirror_scratch, workers, room)
-            total += mirror(run(luma, groups, flipped), axes, scale)
-        total /= 1 + len(effort.mirrorings)
-        return total
+    def _paint_luma(self, view: View, advice: list[Advice], *others: Rendering) -> Image:
+        effort, painter, self._mixed = self._effort, self._painter, None
+        single = effort.video if self._history.has_merged else effort.still
+        if not advice:
+            return painter.paint(single, view, (), *others)
+        kinds = zip(*(each.candidates for each in advice), strict=True)
+        self._mixed = painter.paint(effort.mixed, view, [blend(view.luma, kind) for kind in kinds], *others)
+        if sum(each.agreement for each in advice) < effort.patchy:
+            painter.fall_back(self._mixed, painter.paint(single, view, ()))
+        return self._mixed[: self.scale**2]
 
 
-live = partial(Neural, Effort("live-luma", "mixed", thorough_matching=False, mirrorings=()))
-best = partial(Neural, Effort("best-luma", "mixed", thorough_matching=True, mirrorings=((0,), (1,), (0, 1))))
+_LIVE = Effort(Brush("live-luma"), Brush("live-video"), Brush("live-mixed"), 0.5, thorough_matching=False)
+_LARGE = Brush("best-luma", ((0,), (1,), (0, 1)))
+_BEST = Effort(_LARGE, _LARGE, replace(_LARGE, network="live-mixed"), 0.5, thorough_matching=True)
+
+live, best = partial(Neural, _LIVE), partial(Neural, _BEST)

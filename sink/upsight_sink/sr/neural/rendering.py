@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from upsight_common.images import Image
 from upsight_sink.sr.neural import transfer
 from upsight_sink.sr.neural.linear import add_upscaled
@@ -45,10 +43,3 @@ def render(renderings: Sequence[Rendering], workers: Workers) -> list[Image]:
 
     over_rows(workers, outputs[0], 50, *(rendering.fill for rendering in renderings))
     return outputs
-
-
-def mirror(planes: Image, axes: tuple[int, ...], scale: int = 1) -> Image:
-    """Planes, or phases of `scale`, flipped along `axes`: 0 is up and down, 1 is sideways."""
-    blocks = planes.reshape(-1, scale, scale, *planes.shape[1:])
-    flipped = np.flip(blocks, tuple(side + axis for axis in axes for side in (1, 3)))
-    return np.ascontiguousarray(flipped).reshape(planes.shape)
