@@ -12,7 +12,7 @@ from upsight_sink.sr.neural.estimation import Estimator
 from upsight_sink.sr.neural.guide import Advice, Guide
 from upsight_sink.sr.neural.history import LEAST_NOISE, History, load_kernels
 from upsight_sink.sr.neural.linear import upscaler_taps
-from upsight_sink.sr.neural.network import conditions, tuned_network
+from upsight_sink.sr.neural.network import arranged_layers, conditions, tuned_network
 from upsight_sink.sr.neural.painting import Brush, Painter, View, use_of
 from upsight_sink.sr.neural.planes import Scratch
 from upsight_sink.sr.neural.rendering import Rendering, render
@@ -40,6 +40,9 @@ class Neural(Method):
         self._estimator, self._history = Estimator(scale, workers), History(workers)
         self._guides: dict[int, Guide] = defaultdict(partial(Guide, workers, effort.thorough_matching))
         self._mixed: Image | None = None
+        # Now, or the first frame with history or a reference would wait for a file.
+        for brush in effort.still, effort.video, effort.mixed:
+            arranged_layers(brush.network, scale)
 
     def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
         return self._estimator.estimate(low, level)

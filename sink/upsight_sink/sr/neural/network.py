@@ -31,6 +31,7 @@ INPUT_UNIT, HIDDEN_UNIT = 1 / 32, 1 / 64
 Conditions = tuple[float, ...]
 
 
+@lru_cache(256)
 def conditions(optics: Optics, noise: Noise) -> Conditions:
     """What the perceptron is told, each value of the order of one."""
     return (
@@ -64,7 +65,7 @@ class KernelNetwork:
 @lru_cache(256)
 def tuned_network(name: str, scale: int, told: Conditions, device: str = CPU) -> Network:
     """The network in weights/`name`.npz, for one camera."""
-    stored, (layers, channels, weights) = read_weights(name), _stack(name, scale)
+    stored, (layers, channels, weights) = read_weights(name), arranged_layers(name, scale)
     hidden = np.tanh(stored["tuner.weight"] @ np.array(told, np.float32) + stored["tuner.bias"])
     affine = np.zeros((len(layers), 2, channels.max()), np.float32)
     for index, layer in enumerate(layers):
@@ -94,7 +95,8 @@ def trunk_of(stored: Mapping[str, Image]) -> list[str]:
 
 
 @cache
-def _stack(name: str, scale: int) -> tuple[list[str], Image, Image]:
+def arranged_layers(name: str, scale: int) -> tuple[list[str], Image, Image]:
+    """The names of the layers for `scale`, then their channels and weights as the kernel reads them."""
     stored = read_weights(name)
     layers = [f"stem.{scale}", *trunk_of(stored), f"head.{scale}"]
     kernels = [stored[f"{layer}.weights"] for layer in layers]
