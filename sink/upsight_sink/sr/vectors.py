@@ -151,12 +151,15 @@ magnitude = _float_function("fabs")
 square_root = _float_function("sqrt")
 floats = _unary(lambda builder, value: value)
 truncate = _unary(lambda builder, value: builder.fptosi(value, ir.VectorType(_INT, LANES)), _INTS)
-total = _unary(
-    lambda builder, value: _call(
-        builder, f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType(), ir.FloatType()(0), value
-    ),
-    types.float32,
-)
+
+
+def _sum_lanes(builder: Any, value: Any) -> Any:
+    while (half := value.type.count // 2) > 0:
+        value = builder.fadd(_pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half)))
+    return builder.extract_element(value, _INT(0))
+
+
+total = _unary(_sum_lanes, types.float32)
 
 
 @intrinsic

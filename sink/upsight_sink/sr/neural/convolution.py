@@ -9,7 +9,7 @@ import numpy as np
 
 from upsight_common.images import Image
 from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.neural.planes import at, pack, put, width_of
+from upsight_sink.sr.neural.planes import aligned_zeros, at, pack, put, width_of
 from upsight_sink.sr.vectors import LANES, Vector, dot4, ints, load, store
 
 BLOCK = 8
@@ -31,9 +31,7 @@ def arrange_weights(weights: Image) -> Image:
 def create_rings(channels: Image, width: int) -> Image:
     """Room for three rows of every layer's input, with each row on a cache line."""
     shape = (len(channels) - 1, 3, int(channels[:-1].max()) // 4, (-(-width // LANES) + 2) * LANES)
-    size = shape[0] * shape[1] * shape[2] * shape[3]
-    memory = np.zeros(size + 16, np.int32)
-    rings = memory[-memory.ctypes.data // 4 % 16 :][:size].reshape(shape)
+    rings = aligned_zeros(shape, np.int32)
     rings[0] = _ZERO_INPUT
     return rings
 

@@ -46,6 +46,16 @@ def conditions(optics: Optics, noise: Noise) -> Conditions:
     )
 
 
+@dataclass(frozen=True)
+class Layers:
+    """A weight file's layers for one scale, as `convolve_rows` reads them."""
+
+    channels: Image
+    weights: Image
+    tuning: Image
+    """Times the perceptron's hidden values and a one, it gives every gain and bias."""
+
+
 class Network(Protocol):
     def fill(self, inputs: Image, outputs: Image, start: int, stop: int) -> None:
         """Fill rows `start` to `stop` of the float planes `outputs` from the groups `inputs`."""
@@ -65,19 +75,11 @@ class KernelNetwork:
 @lru_cache(256)
 def tuned_network(name: str, scale: int, told: Conditions, device: str = CPU) -> Network:
     """The network in weights/`name`.npz, for one camera."""
-    stored, (layers, channels, weights) = read_weights(name), arranged_layers(name, scale)
+    stored, layers = read_weights(name), arranged_layers(name, scale)
     hidden = np.tanh(stored["tuner.weight"] @ np.array(told, np.float32) + stored["tuner.bias"])
-    affine = np.zeros((len(layers), 2, channels.max()), np.float32)
-    for index, layer in enumerate(layers):
-        gain, bias = (stored[f"{layer}.tuning"] @ hidden + stored[f"{layer}.affine"]).reshape(2, -1)
-        gain = gain * stored[f"{layer}.steps"] * (HIDDEN_UNIT if index else INPUT_UNIT)
-        if index == 0:
-            bias = bias - 128 * gain * stored[f"{layer}.weights"].sum((1, 2, 3))
-        if index < len(layers) - 1:
-            gain, bias = gain / HIDDEN_UNIT, bias / HIDDEN_UNIT + 0.5
-        affine[index, :, : len(gain)] = gain, bias
+    affine = layers.tuning @ np.append(hidden, np.float32(1))
     if device == CPU:
-        return KernelNetwork(channels, weights, affine)
+        return KernelNetwork(layers.channels, layers.weights, affine)
     from upsight_sink.sr.neural.device_network import DeviceNetwork
 
     return DeviceNetwork(name, scale, affine, device)
@@ -95,11 +97,20 @@ def trunk_of(stored: Mapping[str, Image]) -> list[str]:
 
 
 @cache
-def arranged_layers(name: str, scale: int) -> tuple[list[str], Image, Image]:
-    """The names of the layers for `scale`, then their channels and weights as the kernel reads them."""
+def arranged_layers(name: str, scale: int) -> Layers:
     stored = read_weights(name)
-    layers = [f"stem.{scale}", *trunk_of(stored), f"head.{scale}"]
-    kernels = [stored[f"{layer}.weights"] for layer in layers]
+    names = [f"stem.{scale}", *trunk_of(stored), f"head.{scale}"]
+    kernels = [stored[f"{layer}.weights"] for layer in names]
     kernels[-1] = np.pad(kernels[-1], [(0, -len(kernels[-1]) % BLOCK), (0, 0), (0, 0), (0, 0)])
     channels = np.array([kernels[0].shape[1], *map(len, kernels)])
-    return layers, channels, np.concatenate([arrange_weights(kernel) for kernel in kernels])
+
+    tuning = np.zeros((len(names), 2, channels.max(), len(stored["tuner.bias"]) + 1), np.float32)
+    for index, layer in enumerate(names):
+        gain, bias = np.split(np.column_stack([stored[f"{layer}.tuning"], stored[f"{layer}.affine"]]), 2)
+        gain *= stored[f"{layer}.steps"][:, None] * (HIDDEN_UNIT if index else INPUT_UNIT)
+        if index == 0:
+            bias -= 128 * gain * kernels[0].sum((1, 2, 3))[:, None]
+        tuning[index, :, : len(gain)] = gain, bias
+    tuning[:-1] /= HIDDEN_UNIT
+    tuning[:-1, 1, :, -1] += 0.5  # The kernel rounds down.
+    return Layers(channels, np.concatenate([arrange_weights(kernel) for kernel in kernels]), tuning)

@@ -8,6 +8,7 @@ A picture at output resolution is a stack of scale x scale planes, its *phases*:
 `row * scale + column` holds that pixel of every block.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -18,14 +19,21 @@ from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.vectors import LANES, Vector, load, maximum, minimum, pack_bytes, store, truncate
 from upsight_sink.sr.workers import Workers
 
-REACH = 8
-"""How far sideways a kernel may read."""
+REACH = max(8, LANES // 2)
+"""How far sideways a kernel may read. It also puts a row's first pixel at the start of a cache line."""
 MARGIN = LANES + REACH
 
 # In nanoseconds: less work than this is done before another thread has woken and answered.
 _LEAST_BAND = 70_000
 # A band also computes some rows above and below itself, so a thinner one would be mostly overlap.
 _LEAST_ROWS = 16
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Image:
+    """An array that starts on a cache line: a vector that straddles two takes twice as long to move."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 class Scratch:
@@ -37,7 +45,7 @@ class Scratch:
     def array(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> Image:
         array = self._arrays.get(name)
         if array is None or array.shape != shape:
-            array = self._arrays[name] = np.zeros(shape, dtype)
+            array = self._arrays[name] = aligned_zeros(shape, dtype)
         return array
 
     def planes(self, name: str, count: int, size: tuple[int, int], dtype: DTypeLike = np.float32) -> Image:
