@@ -1,5 +1,6 @@
 """Carrying the last frame along the motion, to where the new frame shows it."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -69,7 +70,10 @@ def _is_fixed(flow: Image) -> bool:
     stride = max(size_of(flow)) // 24 + 1
     sparse = np.sort(interior(flow)[:, ::stride, ::stride].reshape(2, -1))
     lower, middle, upper = sparse[:, np.array([1, 2, 3]) * sparse.shape[1] // 4].T
-    return bool(abs(middle).max() < 0.04 and (upper - lower).max() < 0.3)
+    spread = (upper - lower).max()
+    # A small frame holds few windows, so noise alone can carry their median this far: three standard errors.
+    chance = 40 * spread / math.sqrt(math.prod(size_of(flow)))
+    return bool(abs(middle).max() < max(0.04, chance) and spread < 0.3)
 
 
 def _coarse_flow(finest: Level) -> Image:
