@@ -64,6 +64,7 @@ RECIPES = {
     ),
     "best-luma": _luma(luma_example, width=48, depth=12, fresh=5, steps=90_000, rate=1.5e-3),
     "live-mixed": _mixed(width=16, depth=5, fresh=0.15, steps=64_000, rate=3e-3),
+    "best-mixed": _mixed(width=48, depth=12, fresh=0.4, steps=40_000, rate=1.5e-3),
     "chroma": _chroma(width=16, depth=3, fresh=1.2, steps=60_000, rate=3e-3),
     "gate": _gate(width=8, depth=3, fresh=0.6, steps=6_000, rate=4e-3),
     "camera": _camera(width=24, depth=5, fresh=3, steps=20_000, rate=3e-3, batch=6, crop=TILE),
