@@ -105,6 +105,15 @@ def resample(picture, x, y, kernel, reach):
     return np.einsum("yxa,yxb,yxab->yx", *taps, picture[indices[0][..., None], indices[1][..., None, :]])
 
 
+def shift_along(picture, places, axis, polynomials):
+    """`picture` at `places` along `axis`, under taps that are polynomials in the fraction."""
+    whole, taps = np.floor(places).astype(int), np.polynomial.polynomial.polyval(places % 1, polynomials)
+    return sum(
+        tap * np.take_along_axis(picture, np.clip(whole + offset, 0, picture.shape[axis] - 1), axis)
+        for offset, tap in enumerate(taps, 1 - len(taps) // 2)
+    )
+
+
 def lanczos(distance, lobes=3.5):
     return np.sinc(distance) * np.sinc(distance / lobes)
 

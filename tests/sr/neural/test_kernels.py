@@ -245,10 +245,14 @@ def test_shifting(random, size, still, down):
         ndimage.map_coordinates(plane, [y, x], order=order)
         for plane, order in zip(state[1:], (1, 1, 0), strict=True)
     ]
-    assert_allclose(interior(moved)[1:], [*others, abs(taken).sum(0)][: 3 + down], atol=1e-2)
-    # The kernel's taps are polynomials that follow Lanczos's to a thousandth of the contrast.
-    luma = plain.resample(state[0], x, y, partial(plain.lanczos, lobes=4), 4)
-    assert_allclose(interior(moved)[0], luma, atol=0.255)
+    luma = plain.shift_along(state[0], y if down else x, int(not down), motion._POLYNOMIALS)
+    assert_allclose(interior(moved), [luma, *others, abs(taken).sum(0)][: len(moved)], atol=1e-2)
+
+
+def test_the_shifting_taps_follow_lanczos(random, size):
+    (picture,), (x,), y = random(1), random(1, 0, size[1] - 1), np.indices(size)[0]
+    wanted = plain.resample(picture, x, y, partial(plain.lanczos, lobes=4), 4)
+    assert_allclose(plain.shift_along(picture, x, 1, motion._POLYNOMIALS), wanted, atol=255 / 1000)
 
 
 def test_gate_features_and_update(random, size):
