@@ -31,13 +31,15 @@ def clip(method, scale, device, workers):
 @pytest.mark.parametrize("scale", SCALES)
 def test_pytorch_agrees_with_the_kernels_within_one_grey_level(device, method, scale, monkeypatch):
     monkeypatch.setattr(device_network, "_PIXELS_AT_ONCE", 1)
-    calls = []
-    with torch.nn.modules.module.register_module_forward_hook(lambda *_: calls.append(1)):
-        wanted = clip(method, scale, "cpu", 1)
-        assert not calls
-        for workers in (1, 2):
-            assert abs(clip(method, scale, device, workers) - wanted).max() <= 1
-        assert calls
+    places, convolve = set(), device_network.convolve
+    monkeypatch.setattr(
+        device_network, "convolve", lambda *both: places.add(both[0].device.type) or convolve(*both)
+    )
+    wanted = clip(method, scale, "cpu", 1)
+    assert not places
+    for workers in (1, 2):
+        assert abs(clip(method, scale, device, workers) - wanted).max() <= 1
+    assert places == {torch.device(device).type}
 
 
 @pytest.mark.parametrize("device", ["gpu", "cuda:99", "meta", "", None])

@@ -1,46 +1,50 @@
 """A weight file on one of PyTorch's devices, run by the definition that trained it."""
 
 from functools import cache
+from typing import ClassVar
 
 import torch
+from torch import Tensor
 
 from upsight_common.images import Image
 from upsight_sink.sr.neural.network import read_weights
 from upsight_sink.sr.neural.planes import interior, size_of
-from upsight_sink.sr.neural.torch_network import TorchNetwork
+from upsight_sink.sr.neural.torch_network import Stage, TorchNetwork, convolve
 
 # Bounds the device's memory, whatever the picture's size.
 _PIXELS_AT_ONCE = 2**19
 
 
 class DeviceNetwork:
+    takes_bands: ClassVar[bool] = False
+
     def __init__(self, name: str, scale: int, affine: Image, device: str) -> None:
         """`affine` is the kernels' own. A value that rounds the other way spreads through the layers."""
-        self._module, self._scale, self._device = _load(name, device), scale, device
+        self._device = device
         # In doubles, a product and a sum round once, as in the kernels' fused multiply-add.
-        values, layers = torch.from_numpy(affine).to(device, torch.float64), self._module.layers(scale)
-        self._affines = [
-            tuple(values[index, :, None, : len(layer.kernel), None, None])
-            for index, layer in enumerate(layers)
+        values = torch.from_numpy(affine).to(device, torch.float64)
+        self._stages = [
+            Stage(weights, *values[index, :, None, : len(weights), None, None])
+            for index, weights in enumerate(_weights(name, scale, device))
         ]
         # The kernels' first bias takes 128 off every input; here the inputs are signed already.
-        gain, bias = self._affines[0]
-        bias += 128 * gain * layers[0].quantized()[0].detach().sum((1, 2, 3))[:, None, None]
+        weights, gain, bias = self._stages[0]
+        bias += 128 * gain * weights.sum((1, 2, 3))[:, None, None]
 
     def fill(self, inputs: Image, outputs: Image, start: int, stop: int) -> None:
-        reach = len(self._affines)
+        reach = len(self._stages)
         step = max(_PIXELS_AT_ONCE // size_of(inputs)[1], 4 * reach)
         for first in range(start, stop, step):
             last, top = min(first + step, stop), max(first - reach, 0)
-            with torch.inference_mode():
-                words = torch.from_numpy(interior(inputs)[:, top : last + reach]).to(self._device)
-                features = words[..., None].view(torch.uint8).movedim(-1, 1).flatten(0, 1).float() - 128
-                answer = self._module.convolve(features[None], self._scale, self._affines)
-                interior(outputs)[:, first:last] = answer[0, :, first - top : last - top].cpu().numpy()
+            words = torch.from_numpy(interior(inputs)[:, top : last + reach].copy()).to(self._device)
+            # Channels come last in memory, which is how a GPU's matrix units read them.
+            pixels = words[..., None].view(torch.uint8).permute(1, 2, 0, 3).flatten(2).float() - 128
+            answer = convolve(pixels[None].permute(0, 3, 1, 2), self._stages)[0, :, first - top : last - top]
+            fetched = torch.empty(answer.shape, pin_memory=answer.is_cuda).copy_(answer)
+            interior(outputs)[:, first:last] = fetched.numpy()
 
 
 @cache
-def _load(name: str, device: str) -> TorchNetwork:
-    network = TorchNetwork.from_arrays(read_weights(name))
-    network.to(device)
-    return network
+def _weights(name: str, scale: int, device: str) -> list[Tensor]:
+    layers = TorchNetwork.from_arrays(read_weights(name)).requires_grad_(False).layers(scale)
+    return [layer.quantized()[0].to(device, memory_format=torch.channels_last) for layer in layers]

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -57,12 +57,17 @@ class Layers:
 
 
 class Network(Protocol):
+    takes_bands: ClassVar[bool]
+    """Whether threads gain by sharing out its rows. A GPU is quickest with all of them at once."""
+
     def fill(self, inputs: Image, outputs: Image, start: int, stop: int) -> None:
         """Fill rows `start` to `stop` of the float planes `outputs` from the groups `inputs`."""
 
 
 @dataclass(frozen=True)
 class KernelNetwork:
+    takes_bands: ClassVar[bool] = True
+
     channels: Image
     weights: Image
     affine: Image

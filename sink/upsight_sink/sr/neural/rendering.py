@@ -31,7 +31,8 @@ class Rendering:
         return self.scratch.planes(f"{count} outputs for {len(self.low)}", count, size_of(self.low))
 
     def fill(self, start: int, stop: int) -> None:
-        self.network.fill(self.groups, self.outputs, start, stop)
+        if self.network.takes_bands:
+            self.network.fill(self.groups, self.outputs, start, stop)
         add_upscaled(self.outputs, self.low, self.taps, start, stop)
         for index, candidate in enumerate(self.candidates, 1):
             weights = self.outputs[index * len(candidate.detail) :]
@@ -40,6 +41,8 @@ class Rendering:
 
 def render(renderings: Sequence[Rendering], workers: Workers) -> list[Image]:
     outputs = [rendering.outputs for rendering in renderings]
-
+    for rendering in renderings:
+        if not rendering.network.takes_bands:
+            rendering.network.fill(rendering.groups, rendering.outputs, 0, size_of(rendering.low)[0])
     over_rows(workers, outputs[0], 50, *(rendering.fill for rendering in renderings))
     return outputs

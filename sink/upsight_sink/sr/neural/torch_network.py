@@ -1,6 +1,7 @@
 """The networks in PyTorch, rounding as the kernels do. Training and `--device` share it."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +15,29 @@ _TUNER_WIDTH = 24
 _LARGEST_WEIGHT = 64
 
 
-Affine = tuple[Tensor, Tensor]
-"""A gain and a bias for each channel of a layer: (batch, channels, 1, 1)."""
+class Stage(NamedTuple):
+    """A layer that is ready to run. Gain and bias are (batch, channels, 1, 1)."""
+
+    weights: Tensor
+    gain: Tensor
+    bias: Tensor
+
+    def apply(self, levels: Tensor) -> Tensor:
+        sums = nn.functional.conv2d(levels, self.weights.to(levels.dtype), padding=1)
+        return torch.addcmul(self.bias, sums, self.gain).float()
+
+
+def convolve(levels: Tensor, stages: Sequence[Stage]) -> Tensor:
+    """`levels` holds the signed bytes as floats of any precision: (batch, channels, height, width)."""
+    for stage in stages[:-1]:
+        values = stage.apply(levels).clamp(0, 255)
+        levels = _passing(values, values.floor()).to(levels.dtype)
+    return stages[-1].apply(levels)
 
 
 def _passing(values: Tensor, whole: Tensor) -> Tensor:
     """`whole`, but with the gradient of `values`, as if they had not been rounded."""
-    return values + (whole - values).detach()
+    return values + (whole - values).detach() if values.requires_grad else whole
 
 
 class Layer(nn.Module):
@@ -38,13 +55,10 @@ class Layer(nn.Module):
         weights = self.kernel / steps[:, None, None, None]
         return _passing(weights, weights.round()), steps
 
-    def tuned(self, camera: Tensor, unit: float) -> Affine:
+    def tuned(self, camera: Tensor, unit: float) -> Stage:
+        weights, steps = self.quantized()
         gain, bias = (camera @ self.tuning.T + self.affine)[:, :, None, None].chunk(2, 1)
-        return gain * (self.quantized()[1] * unit)[:, None, None], bias
-
-    def forward(self, levels: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
-        sums = nn.functional.conv2d(levels, self.quantized()[0].to(levels.dtype), padding=1)
-        return (sums * gain + bias).float()
+        return Stage(weights, gain * (steps * unit)[:, None, None], bias)
 
 
 class TorchNetwork(nn.Module):
@@ -58,21 +72,15 @@ class TorchNetwork(nn.Module):
         self.head = nn.ModuleDict({str(scale): Layer(width, outputs) for scale, (_, outputs) in ends.items()})
 
     def forward(self, features: Tensor, told: Tensor, scale: int) -> Tensor:
-        """`features` holds the signed bytes as floats of any precision: (batch, channels, height, width)."""
         camera = self.tuner(told).tanh()
         *hidden, last = (
             layer.tuned(camera, HIDDEN_UNIT if index else INPUT_UNIT)
             for index, layer in enumerate(self.layers(scale))
         )
-        in_levels = [(gain / HIDDEN_UNIT, bias / HIDDEN_UNIT + 0.5) for gain, bias in hidden]
-        return self.convolve(features, scale, [*in_levels, last])
-
-    def convolve(self, levels: Tensor, scale: int, affines: Sequence[Affine]) -> Tensor:
-        *hidden, head = self.layers(scale)
-        for layer, affine in zip(hidden, affines, strict=False):
-            values = layer(levels, *affine).clamp(0, 255)
-            levels = _passing(values, values.floor()).to(levels.dtype)
-        return head(levels, *affines[-1])
+        in_levels = [
+            Stage(weights, gain / HIDDEN_UNIT, bias / HIDDEN_UNIT + 0.5) for weights, gain, bias in hidden
+        ]
+        return convolve(features, [*in_levels, last])
 
     def layers(self, scale: int) -> list[Layer]:
         return [self.stem[str(scale)], *self.trunk, self.head[str(scale)]]
