@@ -1,5 +1,6 @@
 """The recipes, on a few made-up pictures."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import cv2
@@ -9,7 +10,8 @@ import pytest
 torch = pytest.importorskip("torch", reason="needs the train extra: make test EXTRAS=test,train")
 
 from tests.sr.photographs import photograph  # noqa: E402
-from training import loop  # noqa: E402
+from training import loop, stock  # noqa: E402
+from training.beginning import create_network, inherit  # noqa: E402
 from training.recipes import RECIPES  # noqa: E402
 from upsight_common.optics import Optics  # noqa: E402
 from upsight_sink.sr.neural.network import WEIGHTS, conditions, tuned_network  # noqa: E402
@@ -38,6 +40,20 @@ def shipped(name):
     return TorchNetwork.from_arrays(np.load(WEIGHTS / f"{name}.npz"))
 
 
+TINY = replace(RECIPES["live-luma"], depth=2, steps=60, batch=2, reuse=1, shares={2: 0.7, 3: 0.3}, rate=0.02)
+
+
+def trained(data, checkpoint, make):
+    torch.manual_seed(0)
+    network = create_network(TINY)
+    untrained = deepcopy(network)
+    with torch.compiler.set_stance("force_eager"):
+        loop.train(network, TINY, make, checkpoint, seed=0)
+    after, before = loop.validate([network, untrained], TINY, TINY.examples(data, True), 10)
+    assert after < before
+    return network.to_arrays()
+
+
 def test_every_weight_file_has_a_recipe_and_all_are_small():
     assert {path.stem for path in WEIGHTS.iterdir()} == set(RECIPES)
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 5e6
@@ -64,37 +80,44 @@ def test_exported_weights_are_a_copy_that_loads_back():
     network, told = shipped("chroma"), torch.tensor([conditions(Optics(2, 1.0), Noise(3))])
     features, arrays = torch.randint(-50, 50, (1, 12, 8, 8)).float(), network.to_arrays()
     before = network(features, told, 2)
-    network.load_state_dict(loop.create_network(RECIPES["chroma"]).state_dict())
+    network.load_state_dict(create_network(RECIPES["chroma"]).state_dict())
     torch.testing.assert_close(TorchNetwork.from_arrays(arrays)(features, told, 2), before)
 
 
 def test_a_larger_network_can_begin_where_a_smaller_one_ended():
     parent, told = shipped("chroma"), torch.tensor([conditions(Optics(2, 1.0), Noise(3))])
     network, features = TorchNetwork({2: (16, 11)}, 32, 9), torch.randint(-50, 50, (1, 16, 8, 8)).float()
-    loop.inherit(network, parent)
+    inherit(network, parent)
     wanted = parent(features[:, :12], told, 2)
     torch.testing.assert_close(network(features, told, 2)[:, :8], wanted, atol=0.05, rtol=0)
 
 
 def test_training_learns_and_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_STEPS_PER_CHECKPOINT", 20)
-    recipe = replace(RECIPES["live-luma"], depth=1, steps=60, batch=2, shares={2: 1}, rate=0.02)
-    make = recipe.examples(data, False)
-
-    def run(checkpoint, make):
-        torch.manual_seed(0)
-        network = loop.create_network(recipe)
-        before = loop.validate(network, recipe, recipe.examples(data, True), 10)
-        with torch.compiler.set_stance("force_eager"):
-            loop.train(network, recipe, make, checkpoint, seed=0)
-        assert loop.validate(network, recipe, recipe.examples(data, True), 10) < before
-        return network.to_arrays()
+    monkeypatch.setattr(loop, "DEVICE", torch.device("cpu"))
+    monkeypatch.setattr(loop, "_STEPS_PER_ROUND", 20)
+    monkeypatch.setattr(loop, "_STEPS_PER_BASIS", 15)
+    make = TINY.examples(data, False)
 
     def interrupted(rng, scale):
         if (tmp_path / "stopped.pt").exists():
             raise InterruptedError
         return make(rng, scale)
 
+    monkeypatch.setattr(stock, "usable_cores", lambda: 1)
     with pytest.raises(InterruptedError):
-        run(tmp_path / "stopped.pt", interrupted)
-    np.testing.assert_equal(run(tmp_path / "stopped.pt", make), run(tmp_path / "whole.pt", make))
+        trained(data, tmp_path / "stopped.pt", interrupted)
+    resumed = trained(data, tmp_path / "stopped.pt", make)
+    monkeypatch.setattr(stock, "usable_cores", lambda: 3)
+    np.testing.assert_equal(resumed, trained(data, tmp_path / "whole.pt", make))
+
+
+def test_crops_keep_an_examples_planes_together():
+    places = torch.arange(3 * 6 * 7).view(3, 1, 6, 7)
+    whole = stock.Batch(torch.arange(3)[:, None], places.repeat(1, 2, 1, 1), -places, places[:, :0])
+    told, features, target, details = whole.crops(500, 4)
+    corners = features[:, :1, :1, :1]
+    assert len(corners.unique()) == 3 * 3 * 4
+    assert (features == corners + places[0, :, :4, :4]).all()
+    assert (target == -features).all()
+    assert (told.flatten() == corners.flatten() // 42).all()
+    assert details.shape == (500, 0, 4, 4)

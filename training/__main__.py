@@ -9,7 +9,8 @@ import numpy as np
 import torch
 import typer
 
-from training.loop import create_network, inherit, train, validate
+from training.beginning import create_network, inherit
+from training.loop import train, validate
 from training.recipes import RECIPES
 from upsight_common.files import replacing
 from upsight_sink.sr.neural.network import WEIGHTS
@@ -23,7 +24,8 @@ def _read(path: Path) -> TorchNetwork:
 def main(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(RECIPES)}.")],
     data: Annotated[Path, typer.Option(help="The folder of training pictures.")],
-    steps: Annotated[int | None, typer.Option(help="Instead of the recipe's.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="Instead of the recipe's.")] = None,
+    batch: Annotated[int | None, typer.Option(min=1, help="Crops per step; 8 suits a CPU.")] = None,
     rate: Annotated[float | None, typer.Option(help="The learning rate, instead of the recipe's.")] = None,
     start: Annotated[
         str | None, typer.Option(help="Begin from these shipped weights, not from scratch.")
@@ -34,7 +36,8 @@ def main(
     """Train one weight file. Run the same command again to resume it."""
     if not {name, start or name} <= RECIPES.keys():
         raise typer.BadParameter(f"choose one of {', '.join(RECIPES)}")
-    recipe = replace(RECIPES[name], steps=steps or RECIPES[name].steps, rate=rate or RECIPES[name].rate)
+    changes = {"steps": steps, "batch": batch, "rate": rate}
+    recipe = replace(RECIPES[name], **{field: value for field, value in changes.items() if value})
     shipped = WEIGHTS / f"{name}.npz"
     cv2.setNumThreads(1)
     torch.manual_seed(seed)
@@ -42,16 +45,14 @@ def main(
     if start:
         inherit(network, _read(WEIGHTS / f"{start}.npz"))
     checkpoints.mkdir(parents=True, exist_ok=True)
-    checkpoint = (
-        checkpoints / f"{name}-{recipe.steps}-{recipe.rate}-{seed}{f'-from-{start}' if start else ''}.pt"
-    )
-    train(network, recipe, recipe.examples(data, False), checkpoint, seed)
+    run = f"{name}-{recipe.steps}x{recipe.batch}-{recipe.rate}-{seed}{f'-from-{start}' if start else ''}"
+    train(network, recipe, recipe.examples(data, False), checkpoints / f"{run}.pt", seed)
 
-    held_out = recipe.examples(data, True)
-    loss = validate(network, recipe, held_out)
-    print(f"held-out loss {loss:.4f}")
-    if shipped.exists() and (old_loss := validate(_read(shipped), recipe, held_out)) <= loss:
-        print(f"kept {shipped.name}, whose loss is {old_loss:.4f}")
+    rivals = [_read(shipped)] if shipped.exists() else []
+    loss, *old_losses = validate([network, *rivals], recipe, recipe.examples(data, True))
+    print(f"held-out loss {loss:.4f}", *(f"against {old:.4f}" for old in old_losses))
+    if any(old <= loss for old in old_losses):
+        print(f"kept {shipped.name}")
         return
     with replacing(shipped) as temporary, temporary.open("wb") as file:
         np.savez_compressed(file, **network.to_arrays())

@@ -40,13 +40,14 @@ class Pictures:
         self._indoors = read([scene / "view1.png" for scene in scenes], (1,))
 
     def draw(self, rng: np.random.Generator, height: int, width: int, colour: bool) -> Image:
-        """A float32 picture of that size, turned, mirrored and relit at random."""
+        """A float32 picture of that size, turned, mirrored, shrunk and relit at random."""
         source = rng.choice(4, p=(0.72, 0, 0.24, 0.04) if colour else (0.42, 0.42, 0.12, 0.04))
         if source == 3:
             picture = _graphics(rng, height, width)
         else:
             picture = choose(rng, (self._colour, self._grey, self._indoors)[source])
-            picture = _crop(rng, np.rot90(picture, rng.integers(4))[:, :: rng.choice((1, -1))], height, width)
+            picture = np.rot90(picture, rng.integers(4))[:, :: rng.choice((1, -1))]
+            picture = (_shrunken_crop if rng.random() < 0.4 else _crop)(rng, picture, height, width)
         if rng.random() < 0.3:
             picture = picture[..., rng.permutation(3)]
         picture = np.ascontiguousarray(picture, np.float32)
@@ -64,6 +65,14 @@ def _crop(rng: np.random.Generator, picture: Image, height: int, width: int) -> 
         picture = np.pad(picture, ((0, missing[0]), (0, missing[1]), (0, 0)), "symmetric")
     top, left = rng.integers(picture.shape[0] - height + 1), rng.integers(picture.shape[1] - width + 1)
     return picture[top : top + height, left : left + width]
+
+
+def _shrunken_crop(rng: np.random.Generator, picture: Image, height: int, width: int) -> Image:
+    """There are few pictures, and a large network would learn their pixels by heart."""
+    wanted = np.array([height, width]) * rng.uniform(1.05, 1.45) * rng.uniform(0.95, 1.1, 2)
+    rows, columns = np.maximum(np.minimum(wanted.astype(int), picture.shape[:2]), (height, width))
+    interpolation = cv2.INTER_AREA if rng.random() < 0.5 else cv2.INTER_CUBIC
+    return cv2.resize(_crop(rng, picture, rows, columns), (width, height), interpolation=interpolation)
 
 
 def _graphics(rng: np.random.Generator, height: int, width: int) -> Image:

@@ -1,18 +1,55 @@
 """One recipe for each weight file."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from training.examples import camera_example, chroma_example, gate_example, luma_example, mixed_example
-from training.loop import Recipe
+from training.examples import (
+    CROP,
+    Example,
+    camera_example,
+    chroma_example,
+    gate_example,
+    luma_example,
+    mixed_example,
+)
 from training.pictures import Pictures
 from training.stereo import Scenes
+from training.stock import Maker
 from upsight_common.optics import SCALES
 from upsight_sink.sr.neural.estimation import TILE, VALUES, WEIGHT_LIMIT, WEIGHT_OF
 from upsight_sink.sr.neural.history import DRIFT
 from upsight_sink.sr.neural.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
+
+
+@dataclass(frozen=True)
+class Recipe:
+    ends: Mapping[int, tuple[int, int]]
+    source: Callable[[Path, bool], Any]
+    """Reads the data folder: the pictures to train on, or those held out."""
+    example: Callable[[np.random.Generator, Any, int], Example]
+    loss: Callable[[Tensor, Tensor, Tensor], Tensor]
+    """Of the answer, the target and the details."""
+    shares: Mapping[int, float]
+    """How often each scale is drawn."""
+    width: int
+    depth: int
+    reuse: int
+    """Crops that are drawn for each example that is made."""
+    steps: int
+    rate: float
+    batch: int = 128
+    crop: int = CROP
+
+    def examples(self, data: Path, held_out: bool) -> Maker:
+        source = self.source(data, held_out)
+        return lambda rng, scale: self.example(rng, source, scale)
 
 
 def _decibels(error: Tensor, floor: float) -> Tensor:
@@ -20,19 +57,20 @@ def _decibels(error: Tensor, floor: float) -> Tensor:
     return 10 * (error.square().mean((1, 2, 3)) + floor).log10().mean()
 
 
-def _single_loss(answer: Tensor, target: Tensor, details: Tensor | None) -> Tensor:
+def _single_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     return _decibels(answer - target, 2)
 
 
-def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor | None) -> Tensor:
+def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     phases = target.shape[1]
     transferred = (answer[:, phases:] * details).unflatten(1, (CANDIDATES, phases)).sum(1) * WEIGHT_UNIT
     # Most of a picture's error sits in its few occluded crops, so easy crops count for less here.
     return _decibels(answer[:, :phases] + transferred - target, 5)
 
 
-def _camera_loss(answer: Tensor, target: Tensor, details: Tensor | None) -> Tensor:
-    weights = answer[:, VALUES:].clamp(-WEIGHT_LIMIT, WEIGHT_LIMIT).exp()[:, WEIGHT_OF]
+def _camera_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
+    both = answer[:, VALUES:].clamp(-WEIGHT_LIMIT, WEIGHT_LIMIT).exp()
+    weights = torch.stack([both[:, index] for index in WEIGHT_OF], 1)
     estimate, truth = (answer[:, :VALUES] * weights).sum((2, 3)) / weights.sum((2, 3)), target[:, :, 0, 0]
     misses = torch.nn.functional.smooth_l1_loss(estimate, truth, beta=0.1, reduction="none")
     # Too much blur, or too little noise, amplifies the noise; the opposite errors only leave a picture soft.
@@ -40,7 +78,7 @@ def _camera_loss(answer: Tensor, target: Tensor, details: Tensor | None) -> Tens
     return (misses * (1 + 0.6 * rash)).mean()
 
 
-def _gate_loss(answer: Tensor, target: Tensor, details: Tensor | None) -> Tensor:
+def _gate_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     error = target - details[:, :3] / (1 + details[:, 3:] + answer.square() + DRIFT)
     # What follows removes white noise far better than a ghost, so the error counts after a little blur.
     return _decibels(torch.nn.functional.avg_pool2d(error, 2, 1), 0.003)
@@ -57,15 +95,15 @@ _gate = partial(Recipe, {2: (8, 1)}, Pictures, gate_example, _gate_loss, {2: 1.0
 _MIXED_ENDS = {s: (8 + 4 * CANDIDATES * groups_per_candidate(s), (1 + CANDIDATES) * s**2) for s in SCALES}
 _mixed = partial(Recipe, _MIXED_ENDS, Scenes, mixed_example, _mixed_loss, _MOSTLY_TWO)
 
+_still, _video = partial(luma_example, video=0), partial(luma_example, video=1)
+
 RECIPES = {
-    "live-luma": _luma(partial(luma_example, video=0), width=16, depth=11, fresh=3, steps=80_000, rate=3e-3),
-    "live-video": _luma(
-        partial(luma_example, video=1), width=16, depth=11, fresh=0.5, steps=60_000, rate=2e-3
-    ),
-    "best-luma": _luma(luma_example, width=48, depth=12, fresh=5, steps=90_000, rate=1.5e-3),
-    "live-mixed": _mixed(width=16, depth=5, fresh=0.15, steps=64_000, rate=3e-3),
-    "best-mixed": _mixed(width=48, depth=12, fresh=0.4, steps=40_000, rate=1.5e-3),
-    "chroma": _chroma(width=16, depth=3, fresh=1.2, steps=60_000, rate=3e-3),
-    "gate": _gate(width=8, depth=3, fresh=0.6, steps=6_000, rate=4e-3),
-    "camera": _camera(width=24, depth=5, fresh=3, steps=20_000, rate=3e-3, batch=6, crop=TILE),
+    "live-luma": _luma(_still, width=16, depth=11, reuse=8, steps=60_000, rate=2e-3),
+    "live-video": _luma(_video, width=16, depth=9, reuse=48, steps=60_000, rate=2e-3),
+    "best-luma": _luma(luma_example, width=64, depth=16, reuse=5, steps=80_000, rate=1e-3, batch=64),
+    "live-mixed": _mixed(width=16, depth=5, reuse=128, steps=60_000, rate=2e-3),
+    "best-mixed": _mixed(width=48, depth=12, reuse=64, steps=60_000, rate=1.2e-3, batch=64),
+    "chroma": _chroma(width=16, depth=3, reuse=24, steps=40_000, rate=2e-3),
+    "gate": _gate(width=8, depth=3, reuse=16, steps=16_000, rate=3e-3, batch=8),
+    "camera": _camera(width=24, depth=5, reuse=3, steps=30_000, rate=2e-3, batch=32, crop=TILE),
 }
