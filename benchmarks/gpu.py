@@ -1,0 +1,68 @@
+"""The kernels beside a GPU, through `Enhancer` and through the sink. docs/methods.md has the tables."""
+
+import argparse
+import time
+
+import cv2
+
+import upsight
+from benchmarks.footage import Case, Take
+from benchmarks.measuring import fresh_network, typical
+from benchmarks.page import machine
+from benchmarks.report import milliseconds
+from benchmarks.sections.streams import cameras, to_a_subscriber
+from benchmarks.tables import heading, row
+from tests.website import Website
+from upsight_common.images import Image
+
+CASES = [Case(320, 240, 3), Case(512, 384, 2, guide="matched"), Case(1920, 1080, 2)]
+METHODS = "live", "best"
+FRAMES = 6
+
+
+def restored(method: str, case: Case, takes: list[Take], device: str) -> tuple[list[Image], float]:
+    """The pictures, and the seconds of a typical one."""
+    pictures, seconds = [], []
+    enhancer = upsight.Enhancer(case.scale, method, device=device)
+    for take in takes:
+        start = time.perf_counter()
+        pictures.append(enhancer.enhance(take.low, take.reference))
+        seconds.append(time.perf_counter() - start)
+    return pictures, typical(seconds)
+
+
+def through_enhancer(method: str, case: Case, devices: tuple[str, str]) -> str:
+    takes = case.film(FRAMES)
+    pictures, seconds = zip(*(restored(method, case, takes, device) for device in devices), strict=True)
+    apart = max(cv2.absdiff(*pair).max() for pair in zip(*pictures, strict=True))
+    return f"{' / '.join(map(milliseconds, seconds))} ms, {apart} apart"
+
+
+def through_sink(method: str, device: str) -> list[str]:
+    cells = []
+    with fresh_network() as network:
+        site = Website(network, "--device", device, method=method)
+        for number, case in enumerate(CASES):
+            with cameras(network, names := [f"camera{number}"], case):
+                site.await_frames(*names)
+                cells.append(to_a_subscriber(site, names, seconds=2))
+    return cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("device", nargs="?", default="cuda")
+    devices = "cpu", parser.parse_args().device
+    print(machine(), end="\n\n")
+    heading("`Enhancer`: kernels / GPU", *(f"`{method}`" for method in METHODS))
+    for case in CASES:
+        row(case, *(through_enhancer(method, case, devices) for method in METHODS))
+    print()
+    columns = [(method, device) for method in METHODS for device in devices]
+    heading("sink to subscriber", *(f"`{method}`, {device}" for method, device in columns))
+    for cells in zip(CASES, *(through_sink(*column) for column in columns), strict=True):
+        row(*cells)
+
+
+if __name__ == "__main__":
+    main()
