@@ -109,7 +109,7 @@ class Neural(Method):
 
 
 _LIVE = Effort(Brush("live-luma"), Brush("live-video"), Brush("live-mixed"), 0.5, thorough_matching=False)
-_LARGE = Brush("best-luma", ((0,), (1,), (0, 1)))
+_LARGE = Brush("best-luma", ((0, 1),))
 _BEST = Effort(_LARGE, _LARGE, Brush("best-mixed", ((0, 1),)), 0.0, thorough_matching=True)
 
 live, best = partial(Neural, _LIVE), partial(Neural, _BEST)
