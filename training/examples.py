@@ -75,7 +75,7 @@ def _noisy_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
     return camera
 
 
-def luma_example(rng: np.random.Generator, pictures: Pictures, scale: int, video: float = 0.35) -> Example:
+def luma_example(rng: np.random.Generator, pictures: Pictures, scale: int, video: float) -> Example:
     camera = _noisy_camera(rng, scale, colour=False) if video == 1 else Camera.draw(rng, scale, colour=False)
     side = scale * (_VIDEO_SIDE if video == 1 else CROP)
     truth = pictures.draw(rng, side, side, colour=False)

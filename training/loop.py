@@ -29,6 +29,7 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
     """Go on from `checkpoint` if it exists. Each round has its own seed, examples and checkpoint."""
     if DEVICE.type == "cuda":
         torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be recorded.
+        torch.backends.cudnn.benchmark = True  # Its first guess takes twice as long on narrow layers.
     soap, adam = optimizers = _optimizers(network.to(DEVICE))
     parts, done = (network, *optimizers), 0
     if checkpoint.exists():

@@ -95,15 +95,15 @@ _gate = partial(Recipe, {2: (8, 1)}, Pictures, gate_example, _gate_loss, {2: 1.0
 _MIXED_ENDS = {s: (8 + 4 * CANDIDATES * groups_per_candidate(s), (1 + CANDIDATES) * s**2) for s in SCALES}
 _mixed = partial(Recipe, _MIXED_ENDS, Scenes, mixed_example, _mixed_loss, _MOSTLY_TWO)
 
-_still, _video = partial(luma_example, video=0), partial(luma_example, video=1)
+_still, _either, _video = (partial(luma_example, video=share) for share in (0, 0.2, 1))
 
 RECIPES = {
-    "live-luma": _luma(_still, width=16, depth=11, reuse=8, steps=60_000, rate=2e-3),
-    "live-video": _luma(_video, width=16, depth=9, reuse=48, steps=60_000, rate=2e-3),
-    "best-luma": _luma(luma_example, width=64, depth=16, reuse=5, steps=80_000, rate=1e-3, batch=64),
-    "live-mixed": _mixed(width=16, depth=5, reuse=128, steps=60_000, rate=2e-3),
-    "best-mixed": _mixed(width=48, depth=12, reuse=64, steps=60_000, rate=1.2e-3, batch=64),
-    "chroma": _chroma(width=16, depth=3, reuse=24, steps=40_000, rate=2e-3),
-    "gate": _gate(width=8, depth=3, reuse=16, steps=16_000, rate=3e-3, batch=8),
-    "camera": _camera(width=24, depth=5, reuse=3, steps=30_000, rate=2e-3, batch=32, crop=TILE),
+    "live-luma": _luma(_still, width=16, depth=13, reuse=6, steps=36_000, rate=2e-3),
+    "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
+    "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=90_000, rate=1.3e-3),
+    "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
+    "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),
+    "chroma": _chroma(width=16, depth=3, reuse=16, steps=24_000, rate=2e-3),
+    "gate": _gate(width=8, depth=3, reuse=16, steps=24_000, rate=2e-3, batch=8),
+    "camera": _camera(width=24, depth=5, reuse=3, steps=14_000, rate=2e-3, batch=32, crop=TILE),
 }

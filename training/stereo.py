@@ -57,10 +57,12 @@ class Scenes:
         """Slanted cut-outs of photographs in front of each other: every kind of texture, and thin things."""
         truth, other, disparity = np.zeros((3, _HEIGHT, _WIDTH), np.float32)
         rows, columns = np.indices(truth.shape, np.float32)
+        # Cameras that stand far apart see one surface at quite different widths.
+        steepness = 0.02 if rng.random() < 0.65 else 0.1
         for layer, nearness in enumerate(np.sort(rng.uniform(0, 50, 5)) * rng.choice((1, -1))):
             picture = self._pictures.draw(rng, _HEIGHT, _WIDTH, colour=False)
             cover = _cut_out(rng) if layer else np.ones_like(picture)
-            slant_x, slant_y = rng.normal(0, 0.02, 2)
+            slant_x, slant_y = rng.normal(0, steepness, 2)
             offset = nearness - slant_x * _WIDTH / 2 - slant_y * _HEIGHT / 2
             warp = np.array([[1 - slant_x, -slant_y, -offset], [0, 1, rng.normal(0, 0.15)]])
             moved, moved_cover = (

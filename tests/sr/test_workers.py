@@ -17,6 +17,17 @@ def test_items_run_side_by_side_and_keep_their_order():
     assert Workers(3).map(lambda item: (together.wait(), item)[1], "abc") == ["a", "b", "c"]
 
 
+def test_items_that_split_get_equal_shares_of_the_threads():
+    workers, together = Workers(8), threading.Barrier(8, timeout=60)
+
+    def bands(_):
+        seen = []
+        workers.bands(lambda start, stop: (together.wait(), seen.append(start)), 400)
+        return sorted(seen)
+
+    assert workers.map(bands, "ab") == [[0, 100, 200, 300]] * 2
+
+
 def test_jobs_that_fill_the_pool_can_still_split_their_work():
     workers = Workers(2)
     jobs = [workers.submit(lambda: sum(workers.map(abs, range(-5, 0)))) for _ in range(8)]

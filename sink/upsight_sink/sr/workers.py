@@ -1,13 +1,18 @@
 """Threads that run whole frames, and bands of one frame, side by side."""
 
+import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_rivals = ContextVar("rivals", default=1)
+"""How many pieces of work, this one among them, share the threads equally."""
 
 
 def usable_cores() -> int:
@@ -33,38 +38,53 @@ class Workers:
         return self._start(job, self._jobs)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Apply `work` to every item, on this thread and any spare ones. Results keep their order."""
-        numbered = list(enumerate(items))
-        remaining = iter(numbered)
+        """Apply `work` to every item, on this thread and any spare ones. Results keep their order.
+
+        Items that split into bands get equal shares of the threads, or the first would take them all.
+        """
+        listed = list(items)
+        rivals = _rivals.get() * len(listed)
+
+        def with_a_share(item: Item) -> Result:
+            token = _rivals.set(rivals)
+            try:
+                return work(item)
+            finally:
+                _rivals.reset(token)
+
+        return self._share_out(with_a_share, listed)
+
+    def beside(self, job: Callable[[], Result], errand: Callable[[], object]) -> Result:
+        """Run both, and return `job`'s result. The errand uses a thread that the job would leave idle."""
+        return cast(Result, self._share_out(lambda task: task(), (job, errand))[0])
+
+    def bands(self, work: Callable[[int, int], object], rows: int, least: int = 16) -> None:
+        """Call `work(start, stop)` on bands that cover `rows`: one per thread, of `least` rows or more."""
+        count = min(self._spare() + 1, math.ceil(self.count / _rivals.get()), rows // least)
+        if count <= 1:
+            work(0, rows)
+        else:
+            self._share_out(lambda band: work(rows * band // count, rows * (band + 1) // count), range(count))
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def _share_out(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        remaining = enumerate(items)
         results: dict[int, Result] = {}
 
         def drain() -> None:
             for index, item in remaining:
                 results[index] = work(item)
 
-        helpers = [self._start(drain, self._helpers) for _ in range(min(self._spare(), len(numbered) - 1))]
+        helpers = [self._start(drain, self._helpers) for _ in range(min(self._spare(), len(items) - 1))]
         try:
             drain()
         finally:
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
-        return [results[index] for index, _ in numbered]
-
-    def beside(self, job: Callable[[], Result], errand: Callable[[], object]) -> Result:
-        """Run both, and return `job`'s result. The errand uses a thread that the job would leave idle."""
-        return cast(Result, self.map(lambda task: task(), (job, errand))[0])
-
-    def bands(self, work: Callable[[int, int], object], rows: int, least: int = 16) -> None:
-        """Call `work(start, stop)` on bands that cover `rows`: one per thread, of `least` rows or more."""
-        count = min(self._spare() + 1, rows // least)
-        if count <= 1:
-            work(0, rows)
-        else:
-            self.map(lambda band: work(rows * band // count, rows * (band + 1) // count), range(count))
-
-    def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        return [results[index] for index in range(len(items))]
 
     def _spare(self) -> int:
         # A caller from outside the pool takes a core too.
