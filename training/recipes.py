@@ -100,7 +100,7 @@ _still, _either, _video = (partial(luma_example, video=share) for share in (0, 0
 RECIPES = {
     "live-luma": _luma(_still, width=16, depth=13, reuse=6, steps=36_000, rate=2e-3),
     "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
-    "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=90_000, rate=1.3e-3),
+    "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=92_000, rate=1.3e-3),
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),
     "chroma": _chroma(width=16, depth=3, reuse=16, steps=24_000, rate=2e-3),
