@@ -92,12 +92,14 @@ class Publisher:
         captured_at: float | None = None,
         *,
         reference_depth: Image | Depth | None = None,
+        copy: bool = True,
     ) -> int:
         """Hand over one exposure and return its sequence number. It never waits for the network.
 
         `low` is enhanced; `reference` is a sharp view. With `low` None, the stream is a reference for
-        other streams, and `depth` is the reference's. The arrays are copied, so they may be reused.
-        A frame that is still waiting when the next one comes is dropped.
+        other streams, and `depth` is the reference's. The arrays are copied, so they may be reused;
+        `copy=False` spares that for pictures that will never change. A frame that is still waiting
+        when the next one comes is dropped.
         """
         if self._closed:
             raise UpsightError("the publisher is closed")
@@ -109,9 +111,9 @@ class Publisher:
             depth, reference_depth = None, depth
         pictures: dict[Role, Picture] = {}
         if low is not None:
-            pictures["low"] = self._picture(low, "the picture", self._low_jpeg)
+            pictures["low"] = self._picture(low, "the picture", self._low_jpeg, copy)
         if reference is not None:
-            pictures["high"] = self._picture(reference, "the reference", self._high_jpeg)
+            pictures["high"] = self._picture(reference, "the reference", self._high_jpeg, copy)
         if depth is not None:
             pictures["low_depth"] = self._depth(depth)
         if reference_depth is not None:
@@ -154,8 +156,9 @@ class Publisher:
         self._dialer.wake()
         return sequence
 
-    def _picture(self, image: Image, role: str, jpeg: Jpeg) -> Picture:
-        return Picture.of(check_image(image, role).copy(), self._codec, jpeg)
+    def _picture(self, image: Image, role: str, jpeg: Jpeg, copy: bool) -> Picture:
+        pixels = check_image(image, role)
+        return Picture.of(pixels.copy() if copy else pixels, self._codec, jpeg)
 
     def _depth(self, depth: Image | Depth) -> Picture:
         return Picture.of_depth(Depth.of(depth, self._depth_unit, self._depth_range))

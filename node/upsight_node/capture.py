@@ -52,6 +52,7 @@ class Node:
             elif time.monotonic() < due - period / 4:  # The slack keeps jitter from halving the rate.
                 continue
             self._send(exposure, exposure.captured_at if source.live else time.time())
+            del exposure  # Or it would take up memory while the next is made.
             due = max(due + period, time.monotonic() - (0 if source.live else period))
 
     def close(self) -> None:
@@ -77,7 +78,7 @@ class Node:
     def _send(self, exposure: Exposure, captured_at: float) -> None:
         view, image = self._settings.view, exposure.image
         if view == "high":
-            self.publisher.send(None, image, exposure.depth, captured_at)
+            self.publisher.send(None, image, exposure.depth, captured_at, copy=False)
             return
         if self._optics:
             image = self._optics.crop(image)
@@ -88,4 +89,4 @@ class Node:
             raise InputError("this source makes no low view of its own: use shrink in place of low_size")
         else:
             low = image
-        self.publisher.send(low, image if view == "both" else None, exposure.depth, captured_at)
+        self.publisher.send(low, image if view == "both" else None, exposure.depth, captured_at, copy=False)

@@ -71,6 +71,15 @@ class Audience(Output):
     def arrived(self, frame: Frame) -> None:
         self._broadcast(frame, raw=True)
 
+    def awaits_jpeg(self, stream: str) -> bool:
+        return any(
+            stream in viewer.slots
+            and viewer.has_credit
+            and not viewer.peer.hello.raw
+            and viewer.peer.hello.codec in (None, "jpeg")
+            for viewer in self._viewers.values()
+        )
+
     def finished(self, frame: Frame) -> None:
         self._broadcast(frame.with_only("enhanced") if frame.treatment else frame, raw=False)
 

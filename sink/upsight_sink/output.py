@@ -16,6 +16,10 @@ class Output:
     def arrived(self, frame: Frame) -> None:
         """A frame as its node sent it."""
 
+    def awaits_jpeg(self, stream: str) -> bool:
+        """Whether the stream's next enhanced picture will be wanted as a JPEG at once. It is only a hint."""
+        return False
+
     def finished(self, frame: Frame) -> None:
         """A frame with its `enhanced` picture, beside the views and depth that went into it.
 

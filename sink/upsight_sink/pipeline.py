@@ -51,6 +51,8 @@ class Pipeline:
         self._recent_views = {name: RecentViews() for name in references}
         self._lanes: dict[str, _Lane] = {}
         self._running = 0
+        self._is_behind = False
+        """Whether frames were waiting when the last one was finished."""
         self._least_spent = 0.0
         self._offered = self._started = 0
         self._reviewed = time.monotonic()
@@ -82,9 +84,10 @@ class Pipeline:
                 lane.started, self._least_spent = now, max(self._least_spent, lane.spent)
                 self._running, self._started = self._running + 1, self._started + 1
                 frame = replace(paired[0], explain=True) if now < lane.stream.explain_until else paired[0]
-                self._loop.when_done(
-                    self._pool.submit(frame, paired[1]), partial(self._finish, lane, frame, now)
-                )
+                # A pool with time to spare encodes the result too, which saves two changes of thread.
+                encode = not self._is_behind and any(out.awaits_jpeg(frame.stream) for out in self._outputs)
+                result = self._pool.submit(frame, paired[1], encode)
+                self._loop.when_done(result, partial(self._finish, lane, frame, now))
             else:
                 next_deadline = min(next_deadline, lane.pairer.deadline)
         return next_deadline
@@ -123,6 +126,7 @@ class Pipeline:
 
     def _finish(self, lane: _Lane, frame: Frame, started: float, result: Future[Frame]) -> None:
         lane.started, self._running = None, self._running - 1
+        self._is_behind = any(each.is_waiting for each in self._lanes.values())
         lane.spent += time.monotonic() - started
         if (error := result.exception()) is None:
             self._publish(lane.stream, lane.failures.pass_on(result.result()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from functools import partial
 from typing import Protocol
 
 from upsight_common.frames import Frame
@@ -21,7 +20,8 @@ class Pool(Protocol):
     def warm_up(self) -> None:
         """Get ready, so that no frame waits for a compiler."""
 
-    def submit(self, frame: Frame, references: Sequence[Frame | None]) -> Future[Frame]: ...
+    def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
+        """With `encode`, the enhanced picture comes with its JPEG made."""
 
     def forget(self, stream: str) -> None: ...
 
@@ -55,8 +55,16 @@ class ThreadPool:
         for kind in self._settings.kinds_of_work():
             Restorer(kind, (), self._workers).warm_up()
 
-    def submit(self, frame: Frame, references: Sequence[Frame | None]) -> Future[Frame]:
-        return self._workers.submit(partial(self._restorer(frame.stream).restore, frame, references))
+    def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
+        restorer = self._restorer(frame.stream)
+
+        def restore() -> Frame:
+            finished = restorer.restore(frame, references)
+            if encode:
+                finished.pictures["enhanced"].encoded()
+            return finished
+
+        return self._workers.submit(restore)
 
     def forget(self, stream: str) -> None:
         if stream not in self._settings.streams:

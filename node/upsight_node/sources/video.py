@@ -32,6 +32,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
                 if not found:
                     return
                 yield Exposure(picture, time.time(), depth=depth)
+                del picture
             if video.grab():
                 raise InputError(f"{address} has more frames than the {len(maps)} maps in {options.depth}")
         finally:

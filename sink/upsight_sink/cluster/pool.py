@@ -70,7 +70,8 @@ class RayPool:
         except LostError as error:
             raise ClusterError(f"the Ray cluster gives no worker: {error}") from None
 
-    def submit(self, frame: Frame, references: Sequence[Frame | None]) -> Future[Frame]:
+    def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
+        """A result always crosses the network as a JPEG."""
         seat = self._seats.get(frame.stream) or self._open_seat(frame.stream)
         seat.used = time.monotonic()
         return self._threads.submit(self._restore, seat, frame, references)

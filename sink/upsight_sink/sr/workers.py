@@ -2,12 +2,16 @@
 
 import math
 import os
+import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, TypeVar, cast
+from functools import cache, partial
+from queue import SimpleQueue
+from typing import TypeAlias, TypeVar, cast
 
+_Tasks: TypeAlias = "SimpleQueue[Callable[[], None] | None]"
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -25,17 +29,35 @@ class Workers:
     Work is split only among the threads that are spare, and a thread that splits its work takes
     back every share that no other has started. So a frame that is itself running on the pool can
     split its work without any risk of deadlock, and a busy pool costs it nothing.
+
+    It is no executor, because a frame is split a dozen times, and a future for each share would
+    cost a twentieth of its time.
     """
 
     def __init__(self, count: int | None = None) -> None:
         self.count = count or usable_cores()
-        self._threads = ThreadPoolExecutor(self.count, thread_name_prefix="upsight-worker")
-        self._jobs: set[Future[Any]] = set()
-        self._helpers: set[Future[Any]] = set()
+        self._tasks: _Tasks = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._hiring = threading.Lock()
+        self._jobs: set[object] = set()
+        self._helpers: set[object] = set()
+        self._dismiss = weakref.finalize(self, self._tasks.put, None)
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
         """Run `job` on a worker thread."""
-        return self._start(job, self._jobs)
+        future = Future[Result]()
+
+        def run() -> None:
+            try:
+                finish = partial(future.set_result, job())
+            except BaseException as error:
+                finish = partial(future.set_exception, error)
+            self._jobs.discard(future)
+            finish()
+
+        self._jobs.add(future)
+        self._start(run)
+        return future
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """Apply `work` to every item, on this thread and any spare ones. Results keep their order.
@@ -58,43 +80,75 @@ class Workers:
         """Run both, and return `job`'s result. The errand uses a thread that the job would leave idle."""
         return cast(Result, self._share_out(lambda task: task(), (job, errand))[0])
 
-    def bands(self, work: Callable[[int, int], object], rows: int, least: int = 16) -> None:
-        """Call `work(start, stop)` on bands that cover `rows`: one per thread, of `least` rows or more."""
-        count = min(self._spare() + 1, math.ceil(self.count / _rivals.get()), rows // least)
+    def bands(self, work: Callable[[int, int], object], rows: int, least: int = 16, lead: int = 0) -> None:
+        """Call `work(start, stop)` on bands that cover `rows`: one per thread, of `least` rows or more.
+
+        The first has `lead` rows more than the others, for the time that their threads take to wake.
+        """
+        count = min(rows // least, self._spare() + 1, math.ceil(self.count / _rivals.get()))
         if count <= 1:
             work(0, rows)
-        else:
-            self._share_out(lambda band: work(rows * band // count, rows * (band + 1) // count), range(count))
+            return
+        edges = [0, *(lead + (rows - lead) * band // count for band in range(1, count + 1))]
+        self._share_out(lambda band: work(edges[band], edges[band + 1]), range(count))
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        """Wait for the jobs that were submitted."""
+        self._dismiss()
+        for thread in self._threads:
+            thread.join()
 
     def _share_out(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        remaining = enumerate(items)
+        remaining, errors = enumerate(items), []
         results: dict[int, Result] = {}
 
         def drain() -> None:
-            for index, item in remaining:
-                results[index] = work(item)
+            try:
+                for index, item in remaining:
+                    results[index] = work(item)
+            except BaseException as error:
+                errors.append(error)
 
-        helpers = [self._start(drain, self._helpers) for _ in range(min(self._spare(), len(items) - 1))]
+        def lend_a_hand(ticket: threading.Lock) -> None:
+            if ticket.acquire(blocking=False):
+                drain()
+                self._helpers.discard(ticket)
+                ticket.release()
+
+        tickets = [threading.Lock() for _ in range(min(self._spare(), len(items) - 1))]
+        for ticket in tickets:
+            self._helpers.add(ticket)
+            self._start(partial(lend_a_hand, ticket))
+        drain()
         try:
-            drain()
+            for ticket in tickets:
+                ticket.acquire()  # It waits for a helper that has begun, and sends away one that has not.
         finally:
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            self._helpers.difference_update(tickets)
+        if errors:
+            raise errors.pop(0)
         return [results[index] for index in range(len(items))]
 
     def _spare(self) -> int:
         # A caller from outside the pool takes a core too.
-        return self.count - max(len(self._jobs), 1) - len(self._helpers)
+        return self.count - (len(self._jobs) or 1) - len(self._helpers)
 
-    def _start(self, job: Callable[[], Result], unfinished: set[Future[Any]]) -> Future[Result]:
-        future = self._threads.submit(job)
-        unfinished.add(future)
-        future.add_done_callback(unfinished.discard)
-        return future
+    def _start(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
+        if len(self._threads) < self.count:
+            with self._hiring:
+                if len(self._threads) < min(self.count, len(self._jobs) + len(self._helpers)):
+                    thread = threading.Thread(target=_serve, args=[self._tasks], name="upsight-worker")
+                    thread.daemon = True
+                    thread.start()
+                    self._threads.append(thread)
+
+
+def _serve(tasks: _Tasks) -> None:
+    while task := tasks.get():
+        task()
+        del task  # Or an idle thread would keep its last frame, and its pool, for good.
+    tasks.put(None)
 
 
 def shared_workers() -> Workers:

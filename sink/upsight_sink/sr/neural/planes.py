@@ -23,8 +23,8 @@ REACH = max(8, LANES // 2)
 """How far sideways a kernel may read. It also puts a row's first pixel at the start of a cache line."""
 MARGIN = LANES + REACH
 
-# In nanoseconds: less work than this is done before another thread has woken and answered.
-_LEAST_BAND = 70_000
+# The nanoseconds until another thread has woken and begun.
+_WAKING = 50_000
 # A band also computes some rows above and below itself, so a thinner one would be mostly overlap.
 _LEAST_ROWS = 16
 
@@ -68,7 +68,8 @@ def over_rows(workers: Workers, planes: Image, cost: float, *steps: Callable[[in
         for step in steps:
             step(start, stop)
 
-    workers.bands(work, planes.shape[1], max(int(_LEAST_BAND / (cost * planes.shape[2])), _LEAST_ROWS))
+    meanwhile = int(_WAKING / (cost * planes.shape[2]))
+    workers.bands(work, planes.shape[1], max(meanwhile, _LEAST_ROWS), meanwhile)
 
 
 def signed_bytes(groups: Image) -> Image:
