@@ -2,9 +2,9 @@
 
 A process sends a colour picture 30 times a second over loopback, and another receives it. All senders use
 OpenCV's JPEG with a low view's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is in its
-default request-reply mode; upsight is a `Publisher` and a `bicubic` sink. The figure is the CPU time of all
-the sender's threads per frame, as the median of several rounds in which the senders take turns. Memory is the
-peak of a real `upsight node` that plays a JPEG, or a video, of that size.
+default request-reply mode; upsight is a `Publisher` with `copy=False`, as in a node, and a `bicubic` sink.
+The figure is the CPU time of all the sender's threads per frame, as the median of several rounds in which the
+senders take turns. Memory is the peak of a real `upsight node` that plays a JPEG, or a video, of that size.
 """
 
 import time
@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
@@ -71,7 +72,7 @@ def through_imagezmq(address: str, dropped: Counter[str]) -> Iterator[Send]:
 def through_upsight(address: str, dropped: Counter[str]) -> Iterator[Send]:
     with Publisher(address, "door") as camera:
         wait_until(lambda: not camera.problem)
-        yield camera.send
+        yield partial(camera.send, copy=False)
     dropped.update(camera.dropped)
 
 

@@ -5,8 +5,9 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 from upsight_common.codecs import MalformedError
 from upsight_common.errors import UpsightError
@@ -39,10 +40,6 @@ class _Lane:
     spent: float = 0.0
     """Seconds of the pool's time. The stream that has had least goes next."""
 
-    @property
-    def is_waiting(self) -> bool:
-        return self.started is None and self.pairer.deadline < math.inf
-
 
 class Pipeline:
     def __init__(self, loop: Loop, pool: Pool, settings: SinkSettings, outputs: Sequence[Output]) -> None:
@@ -50,6 +47,8 @@ class Pipeline:
         references = {name for own in settings.streams.values() for name in own.references}
         self._recent_views = {name: RecentViews() for name in references}
         self._lanes: dict[str, _Lane] = {}
+        self._waiting: dict[str, _Lane] = {}
+        """Those that hold a frame and have none in the pool, so that no turn of the loop visits them all."""
         self._running = 0
         self._is_behind = False
         """Whether frames were waiting when the last one was finished."""
@@ -68,6 +67,7 @@ class Pipeline:
         # Idleness earns no credit, or a stream that comes back would starve the others.
         lane.spent = max(lane.spent, self._least_spent)
         lane.pairer.add(frame, now)
+        self._line_up(stream.name)
         # Until its first frame is out, a stream may be waiting for a worker to start, which is no overload.
         self._offered += stream.published > 0
 
@@ -75,15 +75,15 @@ class Pipeline:
         """Start all that can start, and return when to look again if nothing else happens."""
         if self._running >= self._pool.capacity:
             return math.inf
-        idle = (lane for lane in self._lanes.values() if lane.is_waiting)
         next_deadline = math.inf
-        for lane in sorted(idle, key=lambda lane: lane.spent):
+        for lane in sorted(self._waiting.values(), key=attrgetter("spent")):
             if self._running >= self._pool.capacity:
                 return math.inf
             if paired := lane.pairer.take(now):
+                del self._waiting[lane.stream.name]
                 lane.started, self._least_spent = now, max(self._least_spent, lane.spent)
                 self._running, self._started = self._running + 1, self._started + 1
-                frame = replace(paired[0], explain=True) if now < lane.stream.explain_until else paired[0]
+                frame = paired[0].but(explain=True) if now < lane.stream.explain_until else paired[0]
                 # A pool with time to spare encodes the result too, which saves two changes of thread.
                 encode = not self._is_behind and any(out.awaits_jpeg(frame.stream) for out in self._outputs)
                 result = self._pool.submit(frame, paired[1], encode)
@@ -102,6 +102,7 @@ class Pipeline:
 
     def forget(self, stream: str) -> None:
         self._lanes.pop(stream, None)
+        self._waiting.pop(stream, None)
         self._pool.forget(stream)
 
     def tick(self, now: float) -> None:
@@ -117,6 +118,10 @@ class Pipeline:
         self._offered = self._started = 0
         self._reviewed = now
 
+    def _line_up(self, stream: str) -> None:
+        if (lane := self._lanes.get(stream)) and lane.started is None and lane.pairer.deadline < math.inf:
+            self._waiting[stream] = lane
+
     def _open_lane(self, stream: Stream) -> _Lane:
         settings = self._settings
         references = [self._recent_views[name] for name in settings.for_stream(stream.name).references]
@@ -126,7 +131,8 @@ class Pipeline:
 
     def _finish(self, lane: _Lane, frame: Frame, started: float, result: Future[Frame]) -> None:
         lane.started, self._running = None, self._running - 1
-        self._is_behind = any(each.is_waiting for each in self._lanes.values())
+        self._line_up(frame.stream)
+        self._is_behind = bool(self._waiting)
         lane.spent += time.monotonic() - started
         if (error := result.exception()) is None:
             self._publish(lane.stream, lane.failures.pass_on(result.result()))

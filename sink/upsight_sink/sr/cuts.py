@@ -1,7 +1,8 @@
 """Telling the next frame of a scene from the first frame of another."""
 
+from typing import NamedTuple
+
 import cv2
-import numpy as np
 
 from upsight_common.images import Image, grey_level
 
@@ -11,17 +12,24 @@ _THUMBNAIL, _SAMPLES = (12, 9), (96, 72)
 _FLOOR = 2.0
 
 
+class _Likeness(NamedTuple):
+    kind: object
+    thumbnail: Image
+    variance: float
+
+
 class CutDetector:
     def __init__(self) -> None:
-        self._kind: object = None
-        self._thumbnail = np.zeros(0, np.float32)
+        self._last: _Likeness | None = None
 
     def is_cut(self, low: Image) -> bool:
         """Whether `low` differs from the last frame in size or kind, or has hardly any likeness to it."""
         sparse = cv2.resize(low, _SAMPLES, interpolation=cv2.INTER_NEAREST)
-        thumbnail = cv2.resize(sparse, _THUMBNAIL, interpolation=cv2.INTER_AREA) / np.float32(grey_level(low))
-        earlier, self._thumbnail = self._thumbnail, thumbnail
-        kind, self._kind = self._kind, (low.shape, low.dtype)
-        if kind != self._kind:
+        # One row of all channels, so that OpenCV's statistics run over them together.
+        thumbnail = cv2.resize(sparse, _THUMBNAIL, interpolation=cv2.INTER_AREA).ravel()
+        now = _Likeness((low.shape, low.dtype), thumbnail, cv2.meanStdDev(thumbnail)[1].item() ** 2)
+        last, self._last = self._last, now
+        if last is None or last.kind != now.kind:
             return True
-        return bool(np.mean((thumbnail - earlier) ** 2) > 0.4 * (thumbnail.var() + earlier.var()) + _FLOOR**2)
+        change = cv2.norm(thumbnail, last.thumbnail, cv2.NORM_L2SQR) / thumbnail.size
+        return bool(change > 0.4 * (now.variance + last.variance) + (_FLOOR * grey_level(low)) ** 2)

@@ -127,3 +127,14 @@ def fill_holes(flow):
             flow[:, y, x] = flow[:, y, min(ends, key=lambda end: abs(flow[:, y, end]).sum())]
     rows = np.flatnonzero(known.any(1))
     return flow[:, [max(rows[rows <= y], default=rows[0]) for y in range(len(known))]]
+
+
+def agreement(frame, seen, noise):
+    height, width = frame.shape
+    run = min(12, width - 1)
+    if run == 0:
+        return 0
+    sample = np.s_[height // 48 :: height // 24 + 1, : (width - 1) // run * run + 1]
+    own, other = (np.diff(plane[sample]).reshape(-1, run) for plane in (frame, seen))
+    texture, missed = ((steps**2).mean(1) - 2 * noise**2 for steps in (own, own - other))
+    return (missed < 0.15 * texture)[texture > 8 + 3 * noise**2].mean()

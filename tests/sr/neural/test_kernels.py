@@ -17,6 +17,7 @@ from upsight_sink.sr.neural.flow import Target, with_border
 from upsight_sink.sr.neural.level import Level, Proposal
 from upsight_sink.sr.neural.network import KernelNetwork
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
+from upsight_sink.sr.neural.tilt import normal_equations, patch_moments
 from upsight_sink.sr.workers import Workers
 
 WORKERS = Workers(3)
@@ -203,11 +204,32 @@ def test_refining(rng, random):
 def test_patch_moments(rng, random, size):
     source, steps, tilt = random(1), random(2, -1, 1), np.full((2, 3), 0.003, np.float32)
     level, corner = level_of(rng, source), np.array([[size[1] // 2, 0]])
-    moments = flow.patch_moments(level.source, level.target, to_planes(steps), tilt, corner)
+    moments = patch_moments(level.source, level.target, to_planes(steps), tilt, corner)
     error = source[0] - plain.twin(level.target, steps + plain.tilt_field(tilt, size))
     terms = np.array([*plain.gradient(source[0]), error, source[0], np.ones(size)])
     patch = terms[:, np.minimum(range(4), size[0] - 1), corner[0, 0] :][..., :32].reshape(5, -1)
     assert_allclose(moments[0], patch @ patch.T, rtol=1e-3, atol=1)
+
+
+def test_normal_equations(rng):
+    terms = np.concatenate([rng.normal(5, 9, (7, 4, 30)), np.ones((7, 1, 30))], 1)
+    places = np.column_stack([rng.uniform(-1, 1, (7, 2)), np.ones(7)])
+    system, gains = normal_equations(terms @ terms.transpose(0, 2, 1), places, 3.0)
+    wanted = np.eye(6, 7)
+    for patch, place in zip(terms[:, :3] - terms[:, :3].mean(2, keepdims=True), places, strict=True):
+        slopes = np.kron(patch[:2], place[:, None])
+        wanted += slopes @ np.vstack([slopes, patch[2]]).T / (patch[2] ** 2 + 3).sum()
+    assert_allclose(system, wanted)
+    error, source = terms[:, 2:4].mean(2).T
+    assert_allclose(gains, (source + 1) / (source - error + 1))
+
+
+def test_agreement(random, size):
+    frame = random(1, 0, 12)
+    seen = frame + random(1, 0, 3)
+    wanted = plain.agreement(frame[0], seen[0], 0.5)
+    assert transfer.agreement(to_planes(frame), to_planes(seen), 0.5) == pytest.approx(wanted)
+    assert wanted > 0 or size == (1, 1)
 
 
 def test_smoothing_tilting_and_enlarging(rng, random, size):
@@ -292,7 +314,7 @@ def test_a_wild_flow_reads_nothing_outside(rng, random, size, wild):
     level, phases, predicted = level_of(rng, source, 4), empty(16, size), empty(3, size)
     transfer._warp_rows(level.target, steps, (0,) * 4, phases, 0, size[0])
     level.refine("", steps, 2)
-    moments = flow.patch_moments(level.source, level.target, steps, flow.NO_TILT, np.zeros((1, 2), int))
+    moments = patch_moments(level.source, level.target, steps, flow.NO_TILT, np.zeros((1, 2), int))
     assert np.isfinite(moments).all()
     for down in (False, True):
         motion._shift_rows(to_planes(random(2)), steps, down, 1.0, predicted, 0, size[0])

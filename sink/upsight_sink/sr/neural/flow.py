@@ -21,13 +21,11 @@ from upsight_sink.sr.vectors import (
     magnitude,
     maximum,
     minimum,
-    total,
     truncate,
     where,
 )
 
 BORDER = 16
-PATCH_WIDTH, PATCH_HEIGHT = 32, 4
 NO_TILT = np.zeros((2, 3), np.float32)
 
 # Brightness differs between cameras more than gradients do, so it counts for less.
@@ -56,7 +54,7 @@ def locate(target: Target, position: Vector, offset: float, axis: int, taps: int
 
 
 @inline
-def _twin(target: Target, x: int, y: int, step_x: Vector, step_y: Vector) -> Vector:
+def twin_of(target: Target, x: int, y: int, step_x: Vector, step_y: Vector) -> Vector:
     centre = (target.ratio - 1) / 2
     column, right = locate(target, step_x + (lane_numbers() + x), centre, 1, 4)
     row, down = locate(target, step_y + y, centre, 0, 2)
@@ -68,7 +66,9 @@ def _twin(target: Target, x: int, y: int, step_x: Vector, step_y: Vector) -> Vec
 
 
 @inline
-def _tilted(flow: Image, tilt: Image, y: int, x: int, shift_y: int, shift_x: int) -> tuple[Vector, Vector]:
+def tilted_step(
+    flow: Image, tilt: Image, y: int, x: int, shift_y: int, shift_x: int
+) -> tuple[Vector, Vector]:
     column = floats(lane_numbers() + x)
     return (
         at(flow, 0, y + shift_y, x + shift_x) + (column * tilt[0, 0] + (tilt[0, 1] * y + tilt[0, 2])),
@@ -77,7 +77,7 @@ def _tilted(flow: Image, tilt: Image, y: int, x: int, shift_y: int, shift_x: int
 
 
 @inline
-def _gradient(source: Image, y: int, x: int) -> tuple[Vector, Vector]:
+def gradient(source: Image, y: int, x: int) -> tuple[Vector, Vector]:
     across = at(source, 0, y, x + 1) - at(source, 0, y, x - 1)
     return across * 0.5, (at(source, 0, y + 1, x) - at(source, 0, y - 1, x)) * 0.5
 
@@ -86,7 +86,7 @@ def _gradient(source: Image, y: int, x: int) -> tuple[Vector, Vector]:
 def add_tilt(flow: Image, tilt: Image, out: Image) -> None:
     for y in range(flow.shape[1]):
         for x in range(0, width_of(flow), LANES):
-            step_x, step_y = _tilted(flow, tilt, y, x, 0, 0)
+            step_x, step_y = tilted_step(flow, tilt, y, x, 0, 0)
             put(out, 0, y, x, step_x)
             put(out, 1, y, x, step_y)
         extend(out, y)
@@ -118,8 +118,8 @@ def propose_rows(
         for newest in range(start - radius - 1, stop + radius):
             y, now, slot = min(max(newest, 0), source.shape[1] - 1), newest & 1, newest % span
             for x in range(0, width, LANES):
-                step_x, step_y = _tilted(flow, tilt, y, x, shift_y, shift_x)
-                put(errors, now, 0, x, at(source, 0, y, x) - _twin(target, x, y, step_x, step_y))
+                step_x, step_y = tilted_step(flow, tilt, y, x, shift_y, shift_x)
+                put(errors, now, 0, x, at(source, 0, y, x) - twin_of(target, x, y, step_x, step_y))
             errors[now, 0, MARGIN - 1] = errors[now, 0, MARGIN]
             for x in range(0, width, LANES):
                 error = at(errors, now, 0, x)
@@ -141,7 +141,7 @@ def propose_rows(
                 for column in range(-radius, radius + 1):
                     cost += at(sums, 0, 0, x + column)
                 better = cost < at(best, 2, y, x)
-                step_x, step_y = _tilted(flow, tilt, y, x, shift_y, shift_x)
+                step_x, step_y = tilted_step(flow, tilt, y, x, shift_y, shift_x)
                 put(best, 0, y, x, where(better, step_x, at(best, 0, y, x)))
                 put(best, 1, y, x, where(better, step_y, at(best, 1, y, x)))
                 put(best, 2, y, x, minimum(cost, at(best, 2, y, x)))
@@ -163,8 +163,8 @@ def descend_rows(
     for newest in range(start - radius, stop + radius):
         y, slot = min(max(newest, 0), source.shape[1] - 1), newest % span
         for x in range(0, width, LANES):
-            across, down = _gradient(source, y, x)
-            twin = _twin(target, x, y, at(flow, 0, y, x), at(flow, 1, y, x))
+            across, down = gradient(source, y, x)
+            twin = twin_of(target, x, y, at(flow, 0, y, x), at(flow, 1, y, x))
             for plane, value in enumerate((across, down, at(source, 0, y, x) - twin)):
                 put(terms, plane, slot, x, value)
         y = newest - radius
@@ -201,34 +201,6 @@ def descend_rows(
             put(out, 0, y, x, at(flow, 0, y, x) + clip((yy * xe - xy * ye) * inverse, -1, 1))
             put(out, 1, y, x, at(flow, 1, y, x) + clip((xx * ye - xy * xe) * inverse, -1, 1))
         extend(out, y)
-
-
-@kernel
-def patch_moments(source: Image, target: Target, flow: Image, tilt: Image, corners: Image) -> Image:
-    """For the patch at each corner (x, y): the summed outer product of (gradient x, y, error, source, 1)."""
-    moments = np.zeros((len(corners), 5, 5))
-    values = np.zeros((5, PATCH_HEIGHT, PATCH_WIDTH + 2 * MARGIN), np.float32)
-    for patch in range(len(corners)):
-        left, top = corners[patch, 0], corners[patch, 1]
-        columns = range(0, min(PATCH_WIDTH, width_of(source) - left), LANES)
-        for row in range(PATCH_HEIGHT):
-            for column in columns:
-                x, y = left + column, min(top + row, source.shape[1] - 1)
-                inside = where(lane_numbers() + x < width_of(source), 1.0, 0.0)
-                (across, down), own = _gradient(source, y, x), at(source, 0, y, x)
-                step_x, step_y = _tilted(flow, tilt, y, x, 0, 0)
-                for plane, value in enumerate(
-                    (across, down, own - _twin(target, x, y, step_x, step_y), own, inside)
-                ):
-                    put(values, plane, row, column, value * inside)
-        for first in range(5):
-            for second in range(first + 1):
-                product = floats(0)
-                for row in range(PATCH_HEIGHT):
-                    for column in columns:
-                        product += at(values, first, row, column) * at(values, second, row, column)
-                moments[patch, first, second] = moments[patch, second, first] = total(product)
-    return moments
 
 
 @inline

@@ -51,7 +51,7 @@ class Guide:
                 )
 
             steady, fitted = self._workers.map(candidate, ("steady", "fitted"))
-            return Advice((steady, fitted), agreement(luma, fitted, noise), way == "depth")
+            return Advice((steady, fitted), agreement(luma, fitted.seen, float(noise)), way == "depth")
 
         grey, size, tried = _grey_bytes(reference.image), size_of(luma), []
         if reference.has_geometry:

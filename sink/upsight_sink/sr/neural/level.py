@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, partial
 
 import cv2
 import numpy as np
 
 from upsight_common.images import Image
 from upsight_sink.sr.neural import flow as kernels
-from upsight_sink.sr.neural.flow import BORDER, NO_TILT, PATCH_HEIGHT, PATCH_WIDTH, Target, with_border
+from upsight_sink.sr.neural.flow import BORDER, Target, with_border
 from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of, to_planes
 from upsight_sink.sr.workers import Workers
-
-_PATCHES = 120
 
 
 @dataclass(frozen=True)
@@ -95,7 +93,7 @@ class Level:
                 if p.favour != 1:
                     best[2, start:stop] *= p.favour
 
-        over_rows(self.workers, best, sum(len(p.shifts) for p in proposals), choose_rows)
+        over_rows(self.workers, best, 2.5 * sum(len(p.shifts) for p in proposals), choose_rows)
         return best[:2]
 
     def polish(self, name: str, proposals: Sequence[Proposal], choice_radius: int, step_radius: int) -> Image:
@@ -122,43 +120,3 @@ class Level:
     def tilted(self, name: str, flow: Image, tilt: Image) -> Image:
         kernels.add_tilt(flow, tilt, out := self.planes(name))
         return out
-
-    def calibrate(self, flow: Image, tilt: Image = NO_TILT, rounds: int = 1) -> tuple[Image, "Level"]:
-        """The tilt that `flow` lacks, and this level with the right gain: robust Gauss-Newton."""
-        corners, places = _patches(self.size)
-        level = self
-        for _ in range(rounds):
-            moments = kernels.patch_moments(level.source, level.target, flow, tilt, corners)
-            count, means = moments[:, 4, 4], moments[:, 4] / moments[:, 4, 4:]
-            centred = moments[:, :3, :3] - count[:, None, None] * means[:, :3, None] * means[:, None, :3]
-            ratios = np.sort((means[:, 3] + 1) / (means[:, 3] - means[:, 2] + 1))
-            gain = ratios[len(ratios) // 2]
-            level = level.with_gain(min(max(level.target.gain * gain, 1 / 256), 16))
-
-            weights = 1 / (centred[:, 2, 2] + count * (2 + self.noise**2))
-            weighted = centred[:, :2].reshape(-1, 6).T * weights
-            products = (weighted @ places).reshape(2, 3, 3, 3)
-            system = products[:, :2].transpose(0, 2, 1, 3).reshape(6, 6) + np.eye(6)
-            step = np.linalg.solve(system, products[:, 2, 2].ravel()).reshape(2, 3)
-            tilt = (tilt + step @ _centring(self.size)).astype(np.float32)
-            if abs(step).max() < 0.02 and abs(gain - 1) < 0.02:
-                break
-        return tilt, level
-
-
-def _centring(size: tuple[int, int]) -> Image:
-    """From (x, y, 1) in pixels to the same from -1 to 1."""
-    return np.array([[2 / size[1], 0, -1], [0, 2 / size[0], -1], [0, 0, 1]])
-
-
-@lru_cache(64)
-def _patches(size: tuple[int, int]) -> tuple[Image, Image]:
-    """Corners spread evenly over the picture, and the outer product of each patch's centred place."""
-    room = np.maximum((size[1] - PATCH_WIDTH, size[0] - PATCH_HEIGHT), 0)
-    order = np.arange(_PATCHES)
-    corners = (np.column_stack([order * 0.618034 % 1, (order + 0.5) / _PATCHES]) * room).astype(int)
-    places = (
-        np.column_stack([np.add(corners, (PATCH_WIDTH / 2, PATCH_HEIGHT / 2)), np.ones(_PATCHES)])
-        @ _centring(size).T
-    )
-    return corners, (places[:, :, None] * places[:, None]).reshape(-1, 9)

@@ -12,6 +12,7 @@ from upsight_common.optics import Optics
 from upsight_sink.sr.neural.flow import NO_TILT, Target, fill_holes
 from upsight_sink.sr.neural.level import Level, neighbours
 from upsight_sink.sr.neural.planes import Scratch, interior, size_of
+from upsight_sink.sr.neural.tilt import calibrate
 from upsight_sink.sr.workers import Workers
 
 # The search covers this share of the width sideways, and up or down, on a picture of this few pixels.
@@ -48,7 +49,7 @@ class Matcher:
         if not fill_holes(flow, 1 / optics.scale, given := level.planes("given")):
             return None
         # No calibration is exact. Its error changes slowly, so the last frame's is the place to start.
-        self._tilt, level = level.calibrate(given, self._tilt, rounds=12 if self._tilt is NO_TILT else 1)
+        self._tilt, level = calibrate(level, given, self._tilt, rounds=12 if self._tilt is NO_TILT else 1)
         steady = level.tilted("steady", given, self._tilt)
         return self._finish(level, sharp, steady)
 
@@ -71,7 +72,7 @@ class Matcher:
             flow = self._earlier[level.size] = level.polish("flow", proposals, 2, 2)
         if level is not finest:
             flow = finest.enlarge("enlarged", flow)
-        _, finest = finest.calibrate(flow)
+        _, finest = calibrate(finest, flow)
         for distances in ((2, 6), (4, 8)) if self._thorough else ((3,), (7,)):
             flow = finest.polish("steady", [neighbours(flow, *distances)], 2, 2)
         return self._finish(finest, sharp, flow)

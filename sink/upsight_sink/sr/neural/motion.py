@@ -61,7 +61,7 @@ def predict(state: Image, luma: Image, noise: float, scratch: Scratch, workers: 
     for name, down in (("halfway", False), ("predicted", True)):
         moved = scratch.planes(name, len(state) + down, level.size)
         shift = partial(_shift_rows, state, flow, down, float(_STILL * is_fixed), moved)
-        over_rows(workers, flow, 0.7 if is_fixed else 3, shift)
+        over_rows(workers, flow, 1 if is_fixed else 4, shift)
         state = moved
     return state
 

@@ -19,7 +19,7 @@ from upsight_sink.sr.neural.features import FRAME_GROUPS, laplacian, pack_signed
 from upsight_sink.sr.neural.flow import Target, locate
 from upsight_sink.sr.neural.lanczos import lanczos, tap_at, tap_polynomials
 from upsight_sink.sr.neural.linear import sample, subtract_upscaled
-from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, over_rows, put, size_of, width_of
+from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, extend, over_rows, put, size_of, width_of
 from upsight_sink.sr.vectors import (
     LANES,
     Vector,
@@ -77,20 +77,23 @@ def create_candidate(
     return Candidate(detail, seen)
 
 
-def agreement(frame: Image, candidate: Candidate, noise: float) -> float:
-    """The share of the frame's texture that the candidate explains; 0 if there is no texture."""
-    height, width = size_of(frame)
-    run = min(12, width - 1)
-    if run == 0:
-        return 0.0
-    rows, columns = slice(height // 48, None, height // 24 + 1), slice((width - 1) // run * run + 1)
-    own, other = (
-        np.diff(interior(planes)[0, rows, columns]).reshape(-1, run) for planes in (frame, candidate.seen)
-    )
-    texture = np.einsum("ij,ij->i", own, own) / run - 2 * noise**2
-    missed = np.einsum("ij,ij->i", own - other, own - other) / run - 2 * noise**2
-    textured = texture > 8 + 3 * noise**2
-    return float((textured & (missed < 0.15 * texture)).sum() / (textured.sum() or 1))
+@kernel
+def agreement(frame: Image, seen: Image, noise: float) -> float:
+    """The share of the frame's texture that a candidate's `seen` explains; 0 if there is no texture."""
+    height, width = frame.shape[1], width_of(frame)
+    run, textured, explained = max(min(12, width - 1), 1), 0, 0
+    for y in range(height // 48, height, height // 24 + 1):
+        own, other = frame[0, y, MARGIN:], seen[0, y, MARGIN:]
+        for first in range(0, width - run, run):
+            texture = missed = -2 * noise**2
+            for x in range(first, first + run):
+                step = own[x + 1] - own[x]
+                texture += step**2 / run
+                missed += (step - other[x + 1] + other[x]) ** 2 / run
+            if texture > 8 + 3 * noise**2:
+                textured += 1
+                explained += missed < 0.15 * texture
+    return explained / max(textured, 1)
 
 
 def blend(frame: Image, candidates: Sequence[Candidate]) -> Candidate:
