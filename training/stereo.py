@@ -34,7 +34,7 @@ class Scenes:
         """A true float32 view and its reference."""
         scene = self._photographed(rng) if rng.random() < 0.72 else self._layered(rng)
         truth, other = scene.truth, _spoil(rng, scene.other)
-        if rng.random() < 0.3:
+        if rng.random() < 0.5:
             truth, other = _as_footage(rng, truth, other)
         other = compress(quantize(other), int(rng.integers(70, 97)) if rng.random() < 0.3 else None)
         return truth, Reference(other, _measure(rng, scene.disparity) if with_depth else None)
