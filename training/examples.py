@@ -79,6 +79,8 @@ def luma_example(rng: np.random.Generator, pictures: Pictures, scale: int, video
     camera = _noisy_camera(rng, scale, colour=False) if video == 1 else Camera.draw(rng, scale, colour=False)
     side = scale * (_VIDEO_SIDE if video == 1 else CROP)
     truth = pictures.draw(rng, side, side, colour=False)
+    if rng.random() < 0.06:
+        truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))  # Not every scene is in focus.
     frame, doubt, noise = observe(rng, camera, truth, video)
     target = beyond_linear(truth[None], frame, upscaler_taps(camera.optics, noise.as_white))
     return Example(

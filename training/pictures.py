@@ -1,4 +1,4 @@
-"""True pictures to learn from: public photographs, and drawn text and shapes."""
+"""True pictures to learn from: public photographs, and drawn text, shapes and stripes."""
 
 import string
 from pathlib import Path
@@ -51,6 +51,8 @@ class Pictures:
         if rng.random() < 0.3:
             picture = picture[..., rng.permutation(3)]
         picture = np.ascontiguousarray(picture, np.float32)
+        if rng.random() < 0.06:
+            picture = _striped(rng, picture)
         if not colour:
             picture = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
         if rng.random() < 0.6:
@@ -73,6 +75,22 @@ def _shrunken_crop(rng: np.random.Generator, picture: Image, height: int, width:
     rows, columns = np.maximum(np.minimum(wanted.astype(int), picture.shape[:2]), (height, width))
     interpolation = cv2.INTER_AREA if rng.random() < 0.5 else cv2.INTER_CUBIC
     return cv2.resize(_crop(rng, picture, rows, columns), (width, height), interpolation=interpolation)
+
+
+def _striped(rng: np.random.Generator, picture: Image) -> Image:
+    """Blinds, fences and cloth. Photographs hold too few for a network to learn that most are soft."""
+    rows, columns = np.indices(picture.shape[:2], np.float32)
+    angle = rng.uniform(0, np.pi) if rng.random() < 0.4 else rng.integers(2) * np.pi / 2 + rng.normal(0, 0.05)
+    along = columns * np.cos(angle) + rows * np.sin(angle)
+    folds = cv2.resize(
+        rng.normal(0, rng.uniform(0, 0.3), (4, 4)), rows.shape[::-1], interpolation=cv2.INTER_CUBIC
+    )
+    turns = along * (1 + along * rng.normal(0, 0.001)) / (3.5 * 5 ** rng.random()) + folds
+    wave = np.tanh((np.sin(2 * np.pi * turns) + rng.normal(0, 0.3)) * (edge := 0.3 * 12 ** rng.random()))
+    wave = cv2.GaussianBlur(wave / np.tanh(edge), (0, 0), rng.uniform(0.5, 1.2)) * rng.uniform(0.05, 0.6)
+    backdrop = picture + (cv2.GaussianBlur(picture, (0, 0), 6) - picture) * rng.uniform(0.3, 1)
+    grain = rng.normal(0, rng.uniform(0, 2), rows.shape)
+    return np.clip(backdrop * (1 + wave[..., None]) + grain[..., None], 0, 255).astype(np.float32)
 
 
 def _graphics(rng: np.random.Generator, height: int, width: int) -> Image:

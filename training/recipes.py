@@ -73,9 +73,10 @@ def _camera_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     weights = torch.stack([both[:, index] for index in WEIGHT_OF], 1)
     estimate, truth = (answer[:, :VALUES] * weights).sum((2, 3)) / weights.sum((2, 3)), target[:, :, 0, 0]
     misses = torch.nn.functional.smooth_l1_loss(estimate, truth, beta=0.1, reduction="none")
-    # Too much blur, or too little noise, amplifies the noise; the opposite errors only leave a picture soft.
-    rash = torch.cat([estimate[:, :1] > truth[:, :1], estimate[:, 1:] < truth[:, 1:]], 1)
-    return (misses * (1 + 0.6 * rash)).mean()
+    # Too much blur makes a picture worse than bicubic; too little only leaves it soft. So where a soft scene
+    # might be a soft lens, the estimate is low. Too little noise is the worse error, but not by as much.
+    excess = 3 * (estimate[:, :1] > truth[:, :1]), 0.3 * (estimate[:, 1:] < truth[:, 1:])
+    return (misses * (1 + torch.cat(excess, 1))).mean()
 
 
 def _gate_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
