@@ -10,7 +10,7 @@ import pytest
 
 import upsight
 from tests.sr.photographs import gain, photograph, stereo
-from upsight_common.images import psnr
+from upsight_common.images import psnr, quantize
 from upsight_common.optics import SCALES, Optics
 from upsight_sink.sr.workers import Workers
 
@@ -177,6 +177,30 @@ def test_the_estimates_follow_the_camera():
     assert reports[0].blur < 1.5 < reports[1].blur
     assert reports[0].noise < 4
     assert reports[1].noise == pytest.approx(12, rel=0.2)
+
+
+@pytest.mark.parametrize("blur", [1.0, 1.4])
+def test_a_reference_tells_the_blur(blur):
+    truth, reference, _ = stereo()
+    low, enhancer = shoot(Optics(2, blur), truth), upsight.Enhancer(2)
+    declared = upsight.Enhancer(2, blur=blur).enhance(low, reference)
+    assert psnr(enhancer.enhance(low, reference), truth) > psnr(declared, truth) - 0.6
+    assert enhancer.report.blur == pytest.approx(blur, rel=0.1)
+
+
+@pytest.mark.parametrize("fault", ["soft", "noisy", "wrong"])
+def test_a_poor_reference_does_not_mislead_about_the_blur(fault):
+    truth, sharp, _ = stereo()
+    noise = np.random.default_rng(0).normal(0, 10, sharp.shape)
+    reference = {
+        "soft": cv2.GaussianBlur(sharp, (0, 0), 1.2),
+        "noisy": quantize(sharp + noise),
+        "wrong": sharp[::-1],
+    }[fault]
+    helped, alone = upsight.Enhancer(2), upsight.Enhancer(2)
+    helped.enhance(shoot(HALF, truth), reference)
+    alone.enhance(shoot(HALF, truth))
+    assert alone.report.blur <= helped.report.blur < 1.08
 
 
 def page():

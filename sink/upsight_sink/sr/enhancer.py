@@ -100,6 +100,8 @@ class Enhancer:
         if blur is None or noise is None:
             found_blur, found_noise = self._method.estimate(low, level)
             blur, noise = found_blur if blur is None else blur, noise or found_noise
+        if self.blur is None:
+            blur = self._method.measure_blur(Shot(low, level, Optics(self.scale, blur), noise, references))
         high = self._method.restore(Shot(low, level, Optics(self.scale, blur), noise, references))
         per_channel = round(noise.per_channel(colour) * level / grey_level(low), 3)
         self.report = Report(self.method, self.scale, self._method.guidance, blur, per_channel)

@@ -53,6 +53,10 @@ class Method(ABC):
         """The camera's blur and noise, for when the user has not given them."""
         return self.scale / 2, Noise()
 
+    def measure_blur(self, shot: Shot) -> float:
+        """The blur in `shot` is an estimate from its low view alone. References may tell a better one."""
+        return shot.optics.blur
+
     def forget(self) -> None:  # noqa: B027
         """The next frame has nothing to do with the earlier ones."""
 

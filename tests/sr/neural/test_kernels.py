@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from tests.sr.neural import plain
 from upsight_common.optics import SCALES, Optics
-from upsight_sink.sr.neural import colour, features, flow, history, linear, motion, transfer
+from upsight_sink.sr.neural import colour, features, flow, focus, history, linear, motion, transfer
 from upsight_sink.sr.neural.convolution import arrange_weights
 from upsight_sink.sr.neural.flow import Target, with_border
 from upsight_sink.sr.neural.level import Level, Proposal
@@ -230,6 +230,21 @@ def test_agreement(random, size):
     wanted = plain.agreement(frame[0], seen[0], 0.5)
     assert transfer.agreement(to_planes(frame), to_planes(seen), 0.5) == pytest.approx(wanted)
     assert wanted > 0 or size == (1, 1)
+
+
+def test_band_products(random, size):
+    frame, seen = random(2, 0, 20)
+    wanted = np.zeros((4, 4))
+    planes = np.array(
+        [each for plane in (frame, seen) for each in (plane, -ndimage.laplace(plane, mode="nearest"))]
+    )
+    for top in range(1, size[0] - focus.RUN - 1, max(size[0] // focus.STRIPS, focus.RUN)):
+        for axis in (1, 2):
+            bands = np.diff(planes, axis=axis)[:, top : top + focus.RUN, : size[1] - 1]
+            weights = (((bands[0] - bands[2]) ** 2).mean(0) + 5) ** -2
+            wanted += np.einsum("iyx,jyx,x->ij", bands, bands, weights)
+    products = focus.band_products(to_planes(frame[None]), to_planes(seen[None]), 5.0)
+    assert_allclose(products, wanted, rtol=1e-3, atol=1e-3)
 
 
 def test_smoothing_tilting_and_enlarging(rng, random, size):

@@ -91,15 +91,19 @@ def _interpret(values: Image, scale: int, colour: bool) -> tuple[float, Noise]:
     def within(value: float, highest: float) -> float:
         return float(min(max(value, 0), highest))
 
-    blurs, widths = _widths(scale)
-    blur = blurs[np.argmin(abs(widths - (values[0] / 8 + 0.45) * scale))]
-    return float(blur), Noise(
+    return blur_of((values[0] / 8 + 0.45) * scale, scale), Noise(
         luma=within(np.exp(values[1] / 2 + 1.5) - 2, MOST_NOISE),
         grain=within(values[2] / 1.5, 1),
         chroma=within(np.exp(values[3] + 1) - 2, MOST_NOISE) * colour,
         chroma_grain=within(values[4] / 0.3, 2.5) * colour,
         compression=within(values[5] / 1.5, 1.6),
     )
+
+
+def blur_of(width: float, scale: int) -> float:
+    """The inverse of `Optics.width`, in steps, and held within what the networks were trained on."""
+    blurs, widths = _widths(scale)
+    return float(blurs[np.argmin(abs(widths - width))])
 
 
 @cache

@@ -9,6 +9,7 @@ from upsight_common.optics import Optics
 from upsight_sink.sr.method import Method, Shot
 from upsight_sink.sr.neural import colour, features
 from upsight_sink.sr.neural.estimation import Estimator
+from upsight_sink.sr.neural.focus import Focus
 from upsight_sink.sr.neural.guide import Advice, Guide
 from upsight_sink.sr.neural.history import LEAST_NOISE, History, load_kernels
 from upsight_sink.sr.neural.linear import upscaler_taps
@@ -19,6 +20,8 @@ from upsight_sink.sr.neural.rendering import Rendering, render
 from upsight_sink.sr.neural.transfer import CANDIDATES, blend, groups_per_candidate
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.workers import Workers
+
+_FOCUS_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Neural(Method):
         self._estimator, self._history = Estimator(scale, workers), History(workers)
         self._guides: dict[int, Guide] = defaultdict(partial(Guide, workers, effort.thorough_matching))
         self._mixed: Image | None = None
+        self._focus: Focus | None = None
         # Now, or the first frame with history or a reference would wait for a file.
         for brush in effort.still, effort.video, effort.mixed:
             arranged_layers(brush.network, scale)
@@ -47,9 +51,15 @@ class Neural(Method):
     def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
         return self._estimator.estimate(low, level)
 
+    def measure_blur(self, shot: Shot) -> float:
+        if shot.references and self._focus is None:
+            self._focus = self._first_focus(shot)
+        # A reference that is out of focus measures too little.
+        return max(shot.optics.blur, self._focus.blur if self._focus else 0)
+
     def forget(self) -> None:
         self._estimator.forget()
-        self._history = History(self.workers)
+        self._history, self._focus = History(self.workers), None
         for guide in self._guides.values():
             guide.forget()
 
@@ -57,16 +67,28 @@ class Neural(Method):
         workers = self.workers
         view = workers.beside(partial(self._observe, shot), self._estimator.catch_up)
         chroma = [self._chroma_rendering(view, shot.optics)] if len(view.planes) == 3 else []
+        consult = partial(self._consult, shot, view.luma, view.noise.luma, view.taps, self._focus)
         if shot.references and chroma:
             # Matching begins on pictures too small to share, so chroma takes the other threads meanwhile.
-            advice = workers.beside(partial(self._consult, shot, view), partial(render, chroma, workers))
+            advice = workers.beside(consult, partial(render, chroma, workers))
             luma = self._paint_luma(view, advice)
         else:
-            luma = self._paint_luma(view, self._consult(shot, view), *chroma)
+            luma = self._paint_luma(view, consult(), *chroma)
         return colour.join(luma, chroma[0].outputs if chroma else None, shot.low, shot.level, workers)
 
     def reference_use(self) -> Image | None:
         return None if self._mixed is None else quantize(use_of(self._mixed) * 255)
+
+    def _first_focus(self, shot: Shot) -> Focus:
+        """It matches the frame until the blur settles. After that, each frame's match serves the next."""
+        luma, optics = colour.split(shot.low, self._scratch, shot.level)[:1], shot.optics
+        for _ in range(_FOCUS_ROUNDS):
+            focus, taps = Focus(), upscaler_taps(optics, shot.noise.as_white)
+            self._consult(replace(shot, optics=optics), luma, shot.noise.luma, taps, focus)
+            if focus.blur < 1.1 * optics.blur:
+                break
+            optics = Optics(self.scale, focus.blur)
+        return focus
 
     def _observe(self, shot: Shot) -> View:
         if shot.noise.luma >= LEAST_NOISE:
@@ -79,13 +101,18 @@ class Neural(Method):
         told = conditions(shot.optics, replace(noise, chroma=0.0, chroma_grain=0.0))
         return View(planes, doubt, noise, groups, upscaler_taps(shot.optics, noise.as_white), told)
 
-    def _consult(self, shot: Shot, view: View) -> list[Advice]:
+    def _consult(
+        self, shot: Shot, luma: Image, noise: float, taps: Image, focus: Focus | None
+    ) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
         answers = (
-            self._guides[index].consult(view.luma, reference, shot.optics, view.noise.luma, view.taps)
+            self._guides[index].consult(luma, reference, shot.optics, noise, taps)
             for index, reference in enumerate(shot.references)
         )
         advice = [answer for answer in answers if answer.is_related]
+        if advice and focus:
+            closest = max(advice, key=lambda each: each.agreement)
+            focus.observe(luma, closest.candidates[-1].seen, shot.optics, noise)
         self.guidance = (
             "depth" if any(each.by_depth for each in advice) else "matched" if advice else "single"
         )
