@@ -1,4 +1,4 @@
-"""The kernels beside a GPU, through `Enhancer` and through the sink. docs/methods.md has the tables."""
+"""The kernels beside a GPU, through `Enhancer` and through the sink. docs/methods.md has the figures."""
 
 import argparse
 import time
