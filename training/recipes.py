@@ -22,10 +22,11 @@ from training.examples import (
 from training.pictures import Pictures
 from training.stereo import Scenes
 from training.stock import Maker
-from upsight_common.optics import SCALES
-from upsight_sink.sr.neural.estimation import TILE, VALUES, WEIGHT_LIMIT, WEIGHT_OF
+from upsight_common.optics import SCALES, Optics
+from upsight_sink.sr.neural.estimation import TILE, VALUES, WEIGHT_LIMIT, WEIGHT_OF, summarize
 from upsight_sink.sr.neural.history import DRIFT
 from upsight_sink.sr.neural.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
+from upsight_sink.sr.noise import Noise
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,18 @@ def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     return _decibels(answer[:, :phases] + transferred - target, 5)
 
 
+_HARDLY_NOISY = summarize(Optics(2, 1.0), Noise(4))[1]
+
+
 def _camera_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     both = answer[:, VALUES:].clamp(-WEIGHT_LIMIT, WEIGHT_LIMIT).exp()
     weights = torch.stack([both[:, index] for index in WEIGHT_OF], 1)
     estimate, truth = (answer[:, :VALUES] * weights).sum((2, 3)) / weights.sum((2, 3)), target[:, :, 0, 0]
     misses = torch.nn.functional.smooth_l1_loss(estimate, truth, beta=0.1, reduction="none")
-    # Too much blur makes a picture worse than bicubic; too little only leaves it soft. So where a soft scene
-    # might be a soft lens, the estimate is low. Too little noise is the worse error, but not by as much.
-    excess = 3 * (estimate[:, :1] > truth[:, :1]), 0.3 * (estimate[:, 1:] < truth[:, 1:])
+    # On a clean picture, too much blur does worse than bicubic, while too little only leaves it soft. So
+    # where a soft scene might be a soft lens, the estimate is low. Too little noise is a little worse too.
+    caution = torch.where(truth[:, 1:2] < _HARDLY_NOISY, 2.5, 0.4)
+    excess = caution * (estimate[:, :1] > truth[:, :1]), 0.3 * (estimate[:, 1:] < truth[:, 1:])
     return (misses * (1 + torch.cat(excess, 1))).mean()
 
 
