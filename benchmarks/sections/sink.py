@@ -1,9 +1,10 @@
 """The sink's own work
 
-A `live` sink with one worker and its console open serves one camera at 30 fps and one subscriber. Its own
-work is the CPU time of the whole process, less that spent inside `Enhancer.enhance` and the codecs. So it
-covers ZeroMQ, the kernel's copies, the checks, the threads' hand-overs and the metrics. The idle sink has a
-node and a subscriber connected, and no frames.
+A `live` sink with one worker and its console open serves cameras at up to 30 fps, and one subscriber. Its
+own work is the CPU time of the whole process, less that spent inside `Enhancer.enhance` and the codecs. So it
+covers ZeroMQ, the kernel's copies, the checks, the threads' hand-overs and the metrics. With one camera,
+every step wakes a sleeping thread and finds cold caches. The idle sink has a node and a subscriber connected,
+and no frames.
 """
 
 import os
@@ -11,15 +12,21 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from benchmarks.footage import Case
 from benchmarks.measuring import RATE, Effort, cpu_seconds, fresh_network, paced
 from benchmarks.report import Bound, Report, Verdict, milliseconds, table
-from tests.network import PATIENCE, Process
+from tests.network import PATIENCE, Network, Process
 from upsight.demo.network import free_addresses
 
-CASES = [Case(160, 120, 3), Case(320, 240, 3), Case(512, 384, 2, guide="matched")]
+CAMERAS = {
+    Case(160, 120, 3): 1,
+    Case(320, 240, 3): 1,
+    Case(512, 384, 2, guide="matched"): 1,
+    Case(80, 60, 3): 16,
+}
 
 
 def run_metered() -> None:
@@ -58,6 +65,24 @@ def spent(sink: Process) -> list[float]:
     return [float(word) for word in sink.wait_for("spent", asked).log.rpartition("spent")[2].split()[:3]]
 
 
+def per_frame(network: Network, sink: Process, case: Case, seconds: float) -> list[float]:
+    """What `spent` grows by with each frame."""
+    takes, names = case.film(), [f"w{case.width}-{number}" for number in range(CAMERAS[case])]
+    with ExitStack() as stack:
+        cameras = [stack.enter_context(network.publisher(name, scale=case.scale)) for name in names]
+        frames = stack.enter_context(network.subscriber(*names))
+        for length in 10 / RATE, seconds:  # The first round warms up.
+            before = spent(sink)
+            for number in paced(length):
+                take = takes[number % len(takes)]
+                for camera in cameras:
+                    camera.send(take.low, take.reference)
+                for _ in cameras:
+                    frames.receive(PATIENCE)
+        count = (number + 1) * len(cameras)
+        return [(end - start) / count for start, end in zip(before, spent(sink), strict=True)]
+
+
 def measure(effort: Effort) -> Report:
     own_work = Verdict(Bound.OWN_WORK, most=1, style="{:.2f} ms")
     idle, rows = Verdict(Bound.IDLE, most=0.01, style="{:.2%}"), []
@@ -65,19 +90,11 @@ def measure(effort: Effort) -> Report:
         flags = "--workers", 1, "--http", free_addresses(1)[0].removeprefix("tcp://")
         environment = os.environ | {"OPENCV_FOR_THREADS_NUM": "1"}
         sink = network.sink(*flags, method="live", program=("-m", __name__), env=environment)
-        for case in effort.among(CASES):
-            takes = case.film()
-            with network.publisher(scale=case.scale) as camera, network.subscriber() as frames:
-                for seconds in 10 / RATE, 2 * effort.seconds:  # The first round warms up.
-                    before = spent(sink)
-                    for number in paced(seconds):
-                        take = takes[number % len(takes)]
-                        camera.send(take.low, take.reference)
-                        frames.receive(PATIENCE)
-                after = spent(sink)
-            whole, coding, restoring = ((b - a) / (number + 1) for a, b in zip(before, after, strict=True))
-            own = own_work.judge(case, 1000 * (whole - coding - restoring))
-            rows.append((case, milliseconds(restoring), milliseconds(coding), own.removesuffix(" ms")))
+        for case in effort.among(CAMERAS):
+            whole, coding, restoring = per_frame(network, sink, case, 2 * effort.seconds)
+            name = f"{CAMERAS[case]} of {case}"
+            own = own_work.judge(name, 1000 * (whole - coding - restoring))
+            rows.append((name, milliseconds(restoring), milliseconds(coding), own.removesuffix(" ms")))
         network.publisher(), network.subscriber()
         time.sleep(effort.seconds / 2)
         start, used = time.monotonic(), cpu_seconds(sink.popen.pid)

@@ -173,8 +173,11 @@ def test_candidate_features_and_weights(random, size):
     ]
     assert_bytes(groups, [*fit, 2 * (own - other), *(3 * detail), *np.zeros((3, *size))])
 
-    transfer.add_detail(phases := to_planes(detail), to_planes(weights), candidate.detail, 0, size[0])
-    assert_allclose(interior(phases), detail * (1 + weights / 4), atol=1e-4)
+    phases, other, other_weights = random(3 * len(detail), -9, 9).reshape(3, -1, *size)
+    outputs = to_planes(np.concatenate([phases, weights, other_weights]))
+    transfer.add_details(outputs, candidate.detail, to_planes(other), 0, size[0])
+    wanted = phases + (detail * weights + other * other_weights) / 4
+    assert_allclose(interior(outputs)[: len(detail)], wanted, atol=1e-4)
 
 
 def test_choosing_among_proposals(rng, random, size):

@@ -34,9 +34,9 @@ class Rendering:
         if self.network.takes_bands:
             self.network.fill(self.groups, self.outputs, start, stop)
         add_upscaled(self.outputs, self.low, self.taps, start, stop)
-        for index, candidate in enumerate(self.candidates, 1):
-            weights = self.outputs[index * len(candidate.detail) :]
-            transfer.add_detail(self.outputs, weights, candidate.detail, start, stop)
+        if self.candidates:
+            steady, fitted = self.candidates
+            transfer.add_details(self.outputs, steady.detail, fitted.detail, start, stop)
 
 
 def render(renderings: Sequence[Rendering], workers: Workers) -> list[Image]:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from upsight_common.images import Image
@@ -23,7 +24,7 @@ def calibrate(level: Level, flow: Image, tilt: Image = NO_TILT, rounds: int = 1)
         system, gains = normal_equations(moments, places, 2.0 + level.noise**2)
         gain = np.sort(gains)[len(gains) // 2]
         level = level.with_gain(min(max(level.target.gain * gain, 1 / 256), 16))
-        step = np.linalg.solve(system[:, :6], system[:, 6]).reshape(2, 3)
+        step = cv2.solve(system[:, :6], system[:, 6:])[1].reshape(2, 3)
         tilt = (tilt + step @ _centring(level.size)).astype(np.float32)
         if abs(step).max() < 0.02 and abs(gain - 1) < 0.02:
             break

@@ -206,9 +206,12 @@ def _describe_rows(frame: Image, seen: Image, detail: Image, groups: Image, star
 
 
 @kernel
-def add_detail(phases: Image, weights: Image, detail: Image, start: int, stop: int) -> None:
-    for phase in range(len(detail)):
+def add_details(outputs: Image, first: Image, second: Image, start: int, stop: int) -> None:
+    """`outputs` holds the phases, then the weights of the `first` detail, then those of the `second`."""
+    count = len(first)
+    for phase in range(count):
         for y in range(start, stop):
-            for x in range(0, width_of(phases), LANES):
-                weighted = at(weights, phase, y, x) * at(detail, phase, y, x) * WEIGHT_UNIT
-                put(phases, phase, y, x, at(phases, phase, y, x) + weighted)
+            for x in range(0, width_of(outputs), LANES):
+                weighted = at(outputs, count + phase, y, x) * at(first, phase, y, x)
+                weighted += at(outputs, 2 * count + phase, y, x) * at(second, phase, y, x)
+                put(outputs, phase, y, x, at(outputs, phase, y, x) + weighted * WEIGHT_UNIT)
