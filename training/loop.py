@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -74,7 +75,9 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
 @torch.no_grad()
 def validate(networks: list[TorchNetwork], recipe: Recipe, make: Maker, steps: int = 200) -> list[float]:
     """The mean loss of each on one fixed draw of examples."""
-    (stock,), totals = stocks(make, _counts(recipe, steps), [(0,)], DEVICE), torch.zeros(len(networks))
+    # At least one example for each step, however small the batch.
+    counts = _counts(replace(recipe, reuse=min(recipe.reuse, recipe.batch)), steps)
+    (stock,), totals = stocks(make, counts, [(0,)], DEVICE), torch.zeros(len(networks))
     for scale in _draw_scales(recipe, steps, (0,)):
         batch = stock[scale].crops(recipe.batch, recipe.crop)
         totals += torch.stack([_objective(n.to(DEVICE), recipe.loss, scale, batch) for n in networks]).cpu()

@@ -54,6 +54,30 @@ def test_a_frame_comes_back_enhanced_with_its_number_and_time(network, shape):
         frames.receive(0.01)
 
 
+# `upsight`, which says on which thread it encodes what.
+TELLING = """
+import threading
+from upsight.__main__ import main
+from upsight_common import codecs
+
+encode = codecs.encode
+tell = lambda codec: print("made", codec, "on", threading.current_thread().name, flush=True)
+codecs.encode = lambda pixels, codec, jpeg: tell(codec) or encode(pixels, codec, jpeg)
+main()
+"""
+
+
+@pytest.mark.parametrize("codec", ["jpeg", "png"])
+def test_a_result_is_encoded_once_and_only_as_it_is_wanted(network, codec):
+    sink = network.sink("--http", "off", program=("-c", TELLING))
+    camera, frames = connected(network.publisher(), network.subscriber("door", codec=codec))
+    for number in range(10):
+        camera.send(picture(number), copy=False)
+        assert frames.receive(PATIENCE).sequence == number
+    assert re.findall(r"made (\w+)", sink.log) == [codec] * 10
+    assert ("on upsight-worker" in sink.log) == (codec == "jpeg")
+
+
 def test_each_subscriber_gets_its_streams_in_its_form(network):
     network.sink(**FRANK)
     low, high = CAMERAS["left"].shoot(0), CAMERAS["right"].shoot(0)

@@ -6,9 +6,10 @@ from upsight_sink.sr.workers import Workers
 
 
 @pytest.mark.parametrize("rows", [1, 31, 32, 100])
-def test_bands_cover_every_row_once(rows):
+@pytest.mark.parametrize("lead", [0, 16])
+def test_bands_cover_every_row_once(rows, lead):
     seen = []
-    Workers(3).bands(lambda start, stop: seen.extend(range(start, stop)), rows)
+    Workers(3).bands(lambda start, stop: seen.extend(range(start, stop)), rows, lead=lead)
     assert sorted(seen) == list(range(rows))
 
 
@@ -37,3 +38,17 @@ def test_jobs_that_fill_the_pool_can_still_split_their_work():
 def test_an_error_in_any_share_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         Workers(2).map(lambda item: 1 / item, [1, 2, 0, 3])
+
+
+def test_a_job_that_fails_leaves_its_thread_working():
+    workers = Workers(1)
+    assert isinstance(workers.submit(lambda: 1 / 0).exception(60), ZeroDivisionError)
+    assert workers.submit(lambda: 7).result(60) == 7
+
+
+def test_the_threads_of_a_forgotten_pool_end():
+    together = threading.Barrier(3, timeout=60)
+    threads = Workers(3).map(lambda _: (together.wait(), threading.current_thread())[1], range(3))
+    for helper in set(threads) - {threading.current_thread()}:
+        helper.join(60)
+        assert not helper.is_alive()

@@ -30,8 +30,8 @@ class Workers:
     back every share that no other has started. So a frame that is itself running on the pool can
     split its work without any risk of deadlock, and a busy pool costs it nothing.
 
-    It is no executor, because a frame is split a dozen times, and a future for each share would
-    cost a twentieth of its time.
+    It is no executor, because a frame is split a dozen times, and a lock for each share is far
+    cheaper than a future.
     """
 
     def __init__(self, count: int | None = None) -> None:

@@ -52,10 +52,11 @@ class Neural(Method):
         return self._estimator.estimate(low, level)
 
     def measure_blur(self, shot: Shot) -> float:
-        if shot.references and self._focus is None:
-            self._focus = self._first_focus(shot)
+        if not shot.references:
+            return shot.optics.blur
+        self._focus = self._focus or self._first_focus(shot)
         # A reference that is out of focus measures too little.
-        return max(shot.optics.blur, self._focus.blur if self._focus else 0)
+        return max(shot.optics.blur, self._focus.blur)
 
     def forget(self) -> None:
         self._estimator.forget()
