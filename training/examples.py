@@ -110,7 +110,7 @@ def mixed_example(rng: np.random.Generator, scenes: Scenes, scale: int) -> Examp
     taps = upscaler_taps(camera.optics, noise.as_white)
     candidates = (
         Guide(WORKERS, thorough=False, realign=False)
-        .consult(frame, reference, camera.optics, noise, taps)
+        .consult(frame, reference, camera.optics, noise.luma, taps)
         .candidates
     )
     groups = features.describe(frame, doubt, Scratch(), WORKERS, CANDIDATES * groups_per_candidate(scale))

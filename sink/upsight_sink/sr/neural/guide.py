@@ -13,7 +13,6 @@ from upsight_sink.sr.neural.flow import with_border
 from upsight_sink.sr.neural.matching import Match, Matcher
 from upsight_sink.sr.neural.planes import Scratch, size_of
 from upsight_sink.sr.neural.transfer import Candidate, agreement, create_candidate
-from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.workers import Workers
 
@@ -25,8 +24,11 @@ _RELATED, _GOOD = 0.08, 0.25
 class Advice:
     candidates: tuple[Candidate, Candidate]
     agreement: float
-    is_related: bool
     by_depth: bool
+
+    @property
+    def is_related(self) -> bool:
+        return self.agreement >= _RELATED
 
 
 class Guide:
@@ -38,7 +40,7 @@ class Guide:
         self._matcher.forget()
         self._aligner = Aligner()
 
-    def consult(self, luma: Image, reference: Reference, optics: Optics, noise: Noise, taps: Image) -> Advice:
+    def consult(self, luma: Image, reference: Reference, optics: Optics, noise: float, taps: Image) -> Advice:
         """`luma` is the low view's plane, with `noise` left in it; `taps` are those of its upscaler."""
 
         def judge(match: Match, way: str) -> Advice:
@@ -49,22 +51,20 @@ class Guide:
                 )
 
             steady, fitted = self._workers.map(candidate, ("steady", "fitted"))
-            # JPEG lowers a good reference's share, but an allowance for it would let a wrong one pass.
-            strict, fair = (agreement(luma, fitted.seen, float(n)) for n in (noise.luma, noise.as_white))
-            return Advice((steady, fitted), fair, strict >= _RELATED, way == "depth")
+            return Advice((steady, fitted), agreement(luma, fitted.seen, float(noise)), way == "depth")
 
         grey, size, tried = _grey_bytes(reference.image), size_of(luma), []
         if reference.has_geometry:
             sharp, flow = grey, reference.flow(size, optics.scale)
             if reference.cameras:
                 sharp, flow = rescale(sharp, flow, optics.scale)
-            if match := self._matcher.from_geometry(luma, with_border(sharp), flow, optics, noise.luma):
+            if match := self._matcher.from_geometry(luma, with_border(sharp), flow, optics, noise):
                 tried.append(judge(match, "depth"))
                 if tried[0].agreement >= _GOOD:
                     return tried[0]
 
         def search(way: str, sharp: Image) -> Advice:
-            return judge(self._matcher.from_pictures(luma, with_border(sharp), optics, noise.luma), way)
+            return judge(self._matcher.from_pictures(luma, with_border(sharp), optics, noise), way)
 
         found = search("search", self._aligner.apply(grey, size, optics.scale))
         if found.agreement < _GOOD and (other := self._aligner.reconsider(luma, grey, optics.scale)):

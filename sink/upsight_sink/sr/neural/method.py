@@ -68,7 +68,7 @@ class Neural(Method):
         workers = self.workers
         view = workers.beside(partial(self._observe, shot), self._estimator.catch_up)
         chroma = [self._chroma_rendering(view, shot.optics)] if len(view.planes) == 3 else []
-        consult = partial(self._consult, shot, view.luma, view.noise, view.taps, self._focus)
+        consult = partial(self._consult, shot, view.luma, view.noise.luma, view.taps, self._focus)
         if shot.references and chroma:
             # Matching begins on pictures too small to share, so chroma takes the other threads meanwhile.
             advice = workers.beside(consult, partial(render, chroma, workers))
@@ -85,7 +85,7 @@ class Neural(Method):
         luma, optics = colour.split(shot.low, self._scratch, shot.level)[:1], shot.optics
         for _ in range(_FOCUS_ROUNDS):
             focus, taps = Focus(), upscaler_taps(optics, shot.noise.as_white)
-            self._consult(replace(shot, optics=optics), luma, shot.noise, taps, focus)
+            self._consult(replace(shot, optics=optics), luma, shot.noise.luma, taps, focus)
             if focus.blur < 1.1 * optics.blur:
                 break
             optics = Optics(self.scale, focus.blur)
@@ -103,7 +103,7 @@ class Neural(Method):
         return View(planes, doubt, noise, groups, upscaler_taps(shot.optics, noise.as_white), told)
 
     def _consult(
-        self, shot: Shot, luma: Image, noise: Noise, taps: Image, focus: Focus | None
+        self, shot: Shot, luma: Image, noise: float, taps: Image, focus: Focus | None
     ) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
         answers = (
@@ -113,7 +113,7 @@ class Neural(Method):
         advice = [answer for answer in answers if answer.is_related]
         if advice and focus:
             closest = max(advice, key=lambda each: each.agreement)
-            focus.observe(luma, closest.candidates[-1].seen, shot.optics, noise.luma)
+            focus.observe(luma, closest.candidates[-1].seen, shot.optics, noise)
         self.guidance = (
             "depth" if any(each.by_depth for each in advice) else "matched" if advice else "single"
         )
@@ -131,12 +131,13 @@ class Neural(Method):
             return painter.paint(single, view, (), *others)
         kinds = zip(*(each.candidates for each in advice), strict=True)
         self._mixed = painter.paint(effort.mixed, view, [blend(view.luma, kind) for kind in kinds], *others)
-        if sum(each.agreement for each in advice) < effort.patchy:
+        # JPEG lowers a good reference's share, and leaves the single-view network little to add.
+        if sum(each.agreement for each in advice) < effort.patchy * (1 - view.noise.compression):
             painter.fall_back(self._mixed, painter.paint(single, view, ()))
         return self._mixed[: self.scale**2]
 
 
-_LIVE = Effort(Brush("live-luma"), Brush("live-video"), Brush("live-mixed"), 0.35, thorough_matching=False)
+_LIVE = Effort(Brush("live-luma"), Brush("live-video"), Brush("live-mixed"), 0.5, thorough_matching=False)
 _LARGE = Brush("best-luma", ((0, 1),))
 _BEST = Effort(_LARGE, _LARGE, Brush("best-mixed", ((0, 1),)), 0.0, thorough_matching=True)
 
