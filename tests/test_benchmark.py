@@ -60,4 +60,8 @@ def test_the_command_measures_a_section(network):
     page = network.folder / "page.md"
     run = network.start(sys.executable, "-m", "benchmarks", "--quick", "--page", page, "sink")
     assert run.popen.wait() == 0, run.log
-    assert re.search(r"^\| 3a\. .* \| \d+\.\d\d ms \|", page.read_text("utf-8"), re.MULTILINE)
+    text = page.read_text("utf-8")
+    figures = re.findall(r"^\| \d+ of .* \| (\d+\.\d\d) \|$", text, re.MULTILINE)
+    assert len(figures) == 2
+    span = " to ".join(f"{figure} ms" for figure in sorted(set(figures), key=float))
+    assert re.search(rf"^\| 3a\. .* \| {span} \|", text, re.MULTILINE)
