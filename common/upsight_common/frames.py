@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypeAlias
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, StrictStr
@@ -187,10 +187,4 @@ class Frame:
         return time.monotonic() - self.moment
 
     def with_only(self, role: Role) -> "Frame":
-        return self.but(pictures={role: self.pictures[role]})
-
-    def but(self, **changes: object) -> "Frame":
-        """A copy with these fields changed: `dataclasses.replace`, at a fraction of its cost."""
-        twin = object.__new__(Frame)
-        vars(twin).update(vars(self), **changes)
-        return twin
+        return replace(self, pictures={role: self.pictures[role]})

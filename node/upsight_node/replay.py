@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 
 from upsight_common.codecs import MalformedError
 from upsight_common.frames import Frame, Picture, Role
@@ -75,4 +76,4 @@ def _as_a_node_sends_it(frame: Frame) -> Frame:
         else picture
         for role, picture in frame.pictures.items()
     }
-    return frame.but(pictures=pictures)
+    return replace(frame, pictures=pictures)

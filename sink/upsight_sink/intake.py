@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from upsight_common import wire
 from upsight_common.codecs import MalformedError
@@ -88,7 +88,7 @@ class Intake:
         stream = feed.stream
         stream.received_bytes += size
         frame = feed.gate.admit(
-            message.but(treatment=None) if message.treatment else message, session.is_late
+            replace(message, treatment=None) if message.treatment else message, session.is_late
         )
         if frame is None:
             return

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 
@@ -83,7 +83,7 @@ class Pipeline:
                 del self._waiting[lane.stream.name]
                 lane.started, self._least_spent = now, max(self._least_spent, lane.spent)
                 self._running, self._started = self._running + 1, self._started + 1
-                frame = paired[0].but(explain=True) if now < lane.stream.explain_until else paired[0]
+                frame = replace(paired[0], explain=True) if now < lane.stream.explain_until else paired[0]
                 # A pool with time to spare encodes the result too, which saves two changes of thread.
                 encode = not self._is_behind and any(out.awaits_jpeg(frame.stream) for out in self._outputs)
                 result = self._pool.submit(frame, paired[1], encode)

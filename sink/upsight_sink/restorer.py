@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from upsight_common.calibration import read_rig
 from upsight_common.codecs import MalformedError
@@ -146,7 +146,7 @@ def with_result(
     pictures: dict[Role, Picture] = {**frame.pictures, "enhanced": enhanced}
     if view := next((view for view in references if view and view.stream in treatment.references), None):
         pictures |= {role: picture for role, picture in view.pictures.items() if role in REFERENCE_ROLES}
-    return frame.but(pictures=pictures, treatment=treatment, reference_use=reference_use)
+    return replace(frame, pictures=pictures, treatment=treatment, reference_use=reference_use)
 
 
 def _decode_ahead(decode: Callable[[], Image]) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from contextlib import closing, contextmanager
 from uuid import uuid4
 
 import zmq
+from zmq.utils.monitor import recv_monitor_message
 
 from upsight_common import wire
 from upsight_common.codecs import MalformedError
@@ -58,11 +58,6 @@ def _events_of(socket: zmq.Socket[bytes]) -> Iterator[zmq.Socket[bytes]]:
             yield events
         finally:
             socket.disable_monitor()  # libzmq would wait for good to report an event to a closed reader.
-
-
-def _next_event(events: zmq.Socket[bytes]) -> int:
-    """pyzmq's own reader would bring asyncio and TLS, 6 MB, into every node."""
-    return int.from_bytes(events.recv_multipart()[0][:2], sys.byteorder)
 
 
 class Dialer:
@@ -124,7 +119,7 @@ class Dialer:
         while True:
             if events not in self._wait(poller, PATIENCE):
                 event = None
-            elif (event := _next_event(events)) == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+            elif (event := recv_monitor_message(events)["event"]) == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 return
             if event == zmq.EVENT_HANDSHAKE_FAILED_AUTH and key:
                 raise _HangUpError(
@@ -171,7 +166,7 @@ class Dialer:
                     say(wire.BEAT)  # The sink's first clock sample, before any frame can delay it.
                 elif welcome:
                     self._client.received(message, session)
-            elif events in ready and _next_event(events) == zmq.EVENT_DISCONNECTED:
+            elif events in ready and recv_monitor_message(events)["event"] == zmq.EVENT_DISCONNECTED:
                 raise _HangUpError(f"the sink at {self._target.address} has gone")
             elif time.monotonic() > deadline:
                 # Silence from the start can be one frame on a very slow link: the next try waits longer.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from upsight_common.errors import UpsightError
 from upsight_common.frames import Frame, Reason
@@ -37,7 +38,7 @@ class Ledger:
         if not self._untold:
             return frame
         skipped, self._untold = self._untold + Counter(frame.skipped), Counter()
-        return frame.but(skipped=dict(skipped))
+        return replace(frame, skipped=dict(skipped))
 
     def _follow(self, frame: Frame) -> None:
         if frame.run != self._run:
@@ -102,7 +103,9 @@ class Gate:
             if (told := sum(frame.skipped.values())) != gap:
                 # Reasons for more frames than are missing cannot be told from those already counted.
                 skipped = Counter(frame.skipped if told < gap else ())
-                frame = frame.but(skipped=dict(skipped + Counter({"disconnected": gap - skipped.total()})))
+                frame = replace(
+                    frame, skipped=dict(skipped + Counter({"disconnected": gap - skipped.total()}))
+                )
         self._last = frame.run, frame.sequence
         if frame.skipped:
             self._ledger.totals.update(frame.skipped)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from upsight_common import wire
 from upsight_common.codecs import Codec
@@ -58,7 +59,7 @@ class Session:
         if not isinstance(message, Frame):
             return message
         self._judge(transit, now)
-        return message.but(moment=message.moment - stamp.clock + now - transit)
+        return replace(message, moment=message.moment - stamp.clock + now - transit)
 
     def _judge(self, transit: float, now: float) -> None:
         """A frame sent after a stall had ended, and slow all the same, is the best that this link can do."""

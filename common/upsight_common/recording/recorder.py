@@ -6,6 +6,7 @@ import queue
 import time
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
+from dataclasses import replace
 
 from upsight_common import wire
 from upsight_common.codecs import MalformedError
@@ -105,7 +106,7 @@ class _Backlog(Client):
             self._complaints.warn("slow", "writing cannot keep up, and frames are dropped: record less")
             return
         if not -1 < frame.age < MOST_AGE:
-            frame = frame.but(moment=time.monotonic())
+            frame = replace(frame, moment=time.monotonic())
         size = FRAME_OVERHEAD + sum(len(picture.encoded()) for picture in frame.pictures.values())
         self._bytes_in += size
         self._frames.put((ledger.pass_on(frame), size))
