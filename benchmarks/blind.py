@@ -9,9 +9,9 @@ import numpy as np
 from benchmarks.tables import heading, row
 from training.cameras import compress
 from upsight import Enhancer
-from upsight_common.files import read_picture
+from upsight_common.degradation import Degradation
+from upsight_common.files import read_image
 from upsight_common.images import Image, psnr
-from upsight_common.optics import Optics
 from upsight_sink.sr.bicubic import bicubic
 
 SCALES = 2, 3
@@ -31,16 +31,16 @@ CAMERAS: dict[str, tuple[float, float, float, int | None]] = {
 
 def gain(picture: Image, scale: int, camera: str) -> float:
     light, blur, noise, quality = CAMERAS[camera]
-    optics = Optics(scale, blur * scale)
-    truth = cv2.convertScaleAbs(optics.crop(picture), alpha=light)
-    low = compress(optics.shoot(truth, noise, np.random.default_rng(0)), quality)
+    degradation = Degradation(scale, blur * scale)
+    truth = cv2.convertScaleAbs(degradation.crop(picture), alpha=light)
+    low = compress(degradation.shoot(truth, noise, np.random.default_rng(0)), quality)
     return psnr(Enhancer(scale).enhance(low), truth, scale) - psnr(bicubic(low, scale), truth, scale)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.blind", description=__doc__)
     parser.add_argument("pictures", nargs="+", type=Path)
-    pictures = [read_picture(path) for path in parser.parse_args().pictures]
+    pictures = [read_image(path) for path in parser.parse_args().pictures]
     heading("camera", "mean gain, dB", "least", "below bicubic")
     for camera in CAMERAS:
         gains = np.array([gain(picture, scale, camera) for picture in pictures for scale in SCALES])

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.tables import heading
 from upsight import Enhancer
+from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import Image, psnr, quantize
-from upsight_common.optics import SCALES, Optics
-from upsight_sink.evaluation.protocol import studio_luma
-from upsight_sink.evaluation.scenes import find_scenes
+from upsight_sink.offline.evaluation.protocol import studio_luma
+from upsight_sink.offline.evaluation.scenes import find_scenes
 
 
 def jpeg(picture: Image, quality: int) -> tuple[Image, int]:
@@ -29,19 +29,19 @@ def bytes_saved(scenes: Path) -> None:
     qualities, views = (50, 70, 80, 85, 90, 95), []
     for scene in find_scenes(scenes):
         truth, reference = next(scene.frames(1))
-        whole = Optics(12, 0).crop
+        whole = Degradation(12, 0).crop
         truth, other = (quantize(studio_luma(whole(view))) for view in (truth, reference.image))
         rivals = [jpeg(truth, quality) for quality in range(2, 100, 3)]
         views.append(
             (truth, jpeg(other, 90)[0], [psnr(p, truth, 4) for p, _ in rivals], [size for _, size in rivals])
         )
-    heading("JPEG quality of the low view", *map(str, qualities))
+    heading("JPEG quality of the low-resolution frame", *map(str, qualities))
     for scale in SCALES:
         cells = []
         for quality in qualities:
             results = []
             for truth, other, scores, sizes in views:
-                low, sent = jpeg(Optics(scale, scale / 2).shoot(truth), quality)
+                low, sent = jpeg(Degradation(scale, scale / 2).shoot(truth), quality)
                 score = psnr(Enhancer(scale, blur=scale / 2).enhance(low, other), truth, 4)
                 results.append((8 * sent / truth.size, score, np.interp(score, scores, sizes) / sent))
             cells.append("{:.2f} bpp, {:.1f} dB, {:.2f}".format(*map(fmean, zip(*results, strict=True))))

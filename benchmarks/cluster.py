@@ -20,13 +20,13 @@ import numpy as np
 from benchmarks.footage import NOISE, Case
 from benchmarks.measuring import cpu_seconds, fresh_network, megabytes
 from benchmarks.tables import heading, row
-from tests.cluster.machines import UNAVAILABLE, Machines
-from tests.network import PATIENCE, Network, receive_until
+from harness.machines import UNAVAILABLE, Machines
+from harness.network import PATIENCE, Network, receive_until
 from upsight import Enhancer, Publisher, Subscriber
+from upsight_common.degradation import Degradation
 from upsight_common.frames import Frame
 from upsight_common.images import psnr
 from upsight_common.limits import MAX_STREAMS
-from upsight_common.optics import Optics
 from upsight_sink.cluster.runner import LEAD_IN_FRAMES, PIECE_FRAMES
 
 USUAL = Case(320, 240, 3)
@@ -204,8 +204,8 @@ def seams() -> None:
     """A camera that stands still has the most to lose with its history."""
     heading("PSNR dB after a piece begins", "frame 1", "frame 10", "frame 30")
     truth, rng = USUAL.film(1)[0].truth, np.random.default_rng(0)
-    optics = Optics(USUAL.scale, USUAL.scale / 2)
-    lows = [optics.shoot(truth, NOISE, rng) for _ in range(PIECE_FRAMES + 30)]
+    degradation = Degradation(USUAL.scale, USUAL.scale / 2)
+    lows = [degradation.shoot(truth, NOISE, rng) for _ in range(PIECE_FRAMES + 30)]
     starts = {
         "on one machine": 0,
         "with `--ray`": PIECE_FRAMES - LEAD_IN_FRAMES,

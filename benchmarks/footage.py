@@ -1,4 +1,4 @@
-"""What the cameras see: pictures that scikit-image ships, and that no network was trained on."""
+"""What the cameras see: images that scikit-image ships, and that no network was trained on."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from skimage import data
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 
 NOISE = 10
 PAN = 3
@@ -27,7 +27,7 @@ class Take:
 
 @dataclass(frozen=True)
 class Case:
-    """A camera, by the size of its low view."""
+    """A camera, by the size of its LR frame."""
 
     width: int
     height: int
@@ -53,11 +53,11 @@ class Case:
             scene = tuple(
                 cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) if each.ndim == 3 else each for each in scene
             )
-        optics, takes = Optics(self.scale, self.scale / 2), []
+        degradation, takes = Degradation(self.scale, self.scale / 2), []
         for number in range(min(count, MOST_FRAMES)):
             left = PAN * min(number, MOST_FRAMES - number)
             truth, *guide = (plane[:, left : left + width] for plane in scene)
-            low = optics.shoot(truth, 0 if self.guide else NOISE, np.random.default_rng(number))
+            low = degradation.shoot(truth, 0 if self.guide else NOISE, np.random.default_rng(number))
             takes.append(Take(truth, low, *(plane.copy() for plane in guide)))
         return takes
 

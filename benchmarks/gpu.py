@@ -12,7 +12,7 @@ from benchmarks.page import machine
 from benchmarks.report import milliseconds
 from benchmarks.sections.streams import cameras, to_a_subscriber
 from benchmarks.tables import heading, row
-from tests.website import Website
+from harness.website import Website
 from upsight_common.images import Image
 
 CASES = [Case(320, 240, 3), Case(512, 384, 2, guide="matched"), Case(1920, 1080, 2)]
@@ -21,7 +21,7 @@ FRAMES = 6
 
 
 def restored(method: str, case: Case, takes: list[Take], device: str) -> tuple[list[Image], float]:
-    """The pictures, and the seconds of a typical one."""
+    """The images, and the seconds of a typical one."""
     pictures, seconds = [], []
     enhancer = upsight.Enhancer(case.scale, method, device=device)
     for take in takes:

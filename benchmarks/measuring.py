@@ -16,7 +16,7 @@ import cv2
 
 import upsight
 from benchmarks.footage import Case, Take
-from tests.network import Network
+from harness.network import Network
 from upsight_common.images import Image
 from upsight_sink.sr.workers import Workers
 
@@ -80,7 +80,7 @@ def restoring(method: str, scale: int, cores: int) -> Iterator[Callable[[Take], 
 
 
 def frame_seconds(method: str, case: Case) -> float:
-    """A forecast from a small picture, for planning only. Making it loads the method's kernels."""
+    """A forecast from a small image, for planning only. Making it loads the method's kernels."""
     small = replace(case, width=128, height=96)
     return _trial(method, small) * case.pixels / small.pixels
 

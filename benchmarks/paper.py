@@ -23,11 +23,11 @@ import numpy as np
 from benchmarks.tables import heading, row
 from upsight import Enhancer, Reference
 from upsight_common.calibration import read_rig
-from upsight_common.files import read_depth, read_picture
+from upsight_common.degradation import Degradation
+from upsight_common.files import read_depth, read_image
 from upsight_common.images import Image, psnr, quantize
-from upsight_common.optics import Optics
-from upsight_sink.evaluation.protocol import Protocol, Trial
-from upsight_sink.evaluation.scenes import find_scenes
+from upsight_sink.offline.evaluation.protocol import Protocol, Trial
+from upsight_sink.offline.evaluation.scenes import find_scenes
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper import jpisr, zhou
 from upsight_sink.sr.workers import shared_workers
@@ -36,14 +36,14 @@ JPISR_VARIANTS = {
     "all parts": jpisr.Parts(),
     "without the Gaussian process": jpisr.Parts(gaussian_process=False),
     "without rotations": jpisr.Parts(rotations=False),
-    "without the M-step on the small picture": jpisr.Parts(low_m_step=False),
+    "without the M-step on the small image": jpisr.Parts(low_m_step=False),
     "the printed E-step": jpisr.Parts(exact_e_step=False),
 }
 ZHOU_VARIANTS = {
     "all parts": zhou.Parts(),
     "stage one alone": zhou.Parts(second_stage=False),
     "without the depth term": zhou.Parts(depth_term=False),
-    "without the whole-picture search": zhou.Parts(whole_picture_search=False),
+    "without the whole-image search": zhou.Parts(whole_picture_search=False),
     "without refining the warp": zhou.Parts(refinement=False),
     "the printed V^i and F": zhou.Parts(deconvolution=False),
 }
@@ -60,23 +60,25 @@ def degraded(folder: Path, protocol: Protocol) -> Column:
 
 def breakdancers(folder: Path) -> Column:
     truth, sharp = (
-        cv2.cvtColor(read_picture(folder / f"color-cam{n}-f000.jpg").astype(np.float32), cv2.COLOR_BGR2GRAY)
+        cv2.cvtColor(read_image(folder / f"color-cam{n}-f000.jpg").astype(np.float32), cv2.COLOR_BGR2GRAY)
         for n in (0, 1)
     )
     depths = (read_depth(folder / f"depth-cam{n}-f000.png", limits=(44, 120)) for n in (0, 1))
     cameras = read_rig(folder / "calibParams-breakdancers.txt").pair("0", "1")
     reference = Reference(quantize(sharp), None, cameras, *depths)
-    return BREAKDANCERS, [Trial(truth, BREAKDANCERS.optics.shoot(truth), reference)]
+    return BREAKDANCERS, [Trial(truth, BREAKDANCERS.degradation.shoot(truth), reference)]
 
 
 def restore(protocol: Protocol, trial: Trial, parts: jpisr.Parts | zhou.Parts | None) -> Image:
     low = trial.low.astype(np.float32)
     if isinstance(parts, jpisr.Parts):
-        return jpisr.jpisr(low, protocol.optics, protocol.noise, shared_workers(), parts)
+        return jpisr.jpisr(low, protocol.degradation, protocol.noise, shared_workers(), parts)
     if parts and trial.reference:
         views = [(trial.reference, trial.reference.image.astype(np.float32))]
-        high = zhou.zhou(low, protocol.optics, protocol.noise, views, shared_workers(), parts)
-        return jpisr.jpisr(low, protocol.optics, protocol.noise, shared_workers()) if high is None else high
+        high = zhou.zhou(low, protocol.degradation, protocol.noise, views, shared_workers(), parts)
+        return (
+            jpisr.jpisr(low, protocol.degradation, protocol.noise, shared_workers()) if high is None else high
+        )
     return bicubic(trial.low, protocol.scale)
 
 
@@ -91,12 +93,12 @@ def ablate(columns: dict[str, Column], variants: Iterable[tuple[str, jpisr.Parts
 
 
 def resized(folder: Path, size: tuple[int, int]) -> tuple[Image, Reference]:
-    """The low view and the reference of a scene, brought to an output of `size`."""
+    """The LR frame and the reference of a scene, brought to an output of `size`."""
     truth, reference = next(find_scenes(folder)[0].frames(1))
     assert reference is not None
     disparity = cv2.resize(reference.disparity, size, interpolation=cv2.INTER_NEAREST_EXACT)
     disparity *= size[0] / truth.shape[1]
-    low = Optics(2, 1.0).shoot(cv2.resize(truth, size), 2, np.random.default_rng(0))
+    low = Degradation(2, 1.0).shoot(cv2.resize(truth, size), 2, np.random.default_rng(0))
     return low, Reference(cv2.resize(reference.image, size), disparity)
 
 

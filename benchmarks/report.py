@@ -11,14 +11,14 @@ class Bound(Enum):
     """In the order of the last table. The text is the row's key when a single section is run again."""
 
     TIME_PER_PIXEL = "1a. Time per pixel at ten times the usual size is within 1.3x of the usual"
-    MEMORY = "1b. Memory grows no faster than the picture: bytes per pixel, give or take 5%"
+    MEMORY = "1b. Memory grows no faster than the image: bytes per pixel, give or take 5%"
     TWO_WORKERS = "2. Two workers give at least 1.7x one worker on a single stream"
     OWN_WORK = "3a. The sink's own work is under 1 ms a frame"
     IDLE = "3b. An idle sink uses under 1% of a core"
     NODE_CPU = "4a. A node costs at most 1.1x bare pyzmq plus JPEG"
     NODE_MEMORY = "4b. A node stays under 120 MB"
     HELP = "5a. `upsight --help` answers in 0.3 s"
-    SMALL_PICTURE = "5b. A warm `upsight enhance` of a small picture takes at most 2 s"
+    SMALL_PICTURE = "5b. A warm `upsight enhance` of a small image takes at most 2 s"
 
 
 @dataclass

@@ -17,16 +17,16 @@ import numpy as np
 
 from upsight import Enhancer, Reference
 from upsight_common.calibration import read_rig
-from upsight_common.files import read_depth, read_picture
+from upsight_common.degradation import Degradation
+from upsight_common.files import read_depth, read_image
 from upsight_common.geometry.camera import Camera
 from upsight_common.geometry.lens import Lens
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import Image, psnr
-from upsight_common.optics import Optics
 from upsight_sink.sr.bicubic import bicubic
 
 Case = tuple[str, Image, list[Reference]]
-CAMERAS = ((Optics(2, 1.0), 0.0), (Optics(4, 2.0), 0.0), (Optics(2, 1.0), 5.0))
+CAMERAS = ((Degradation(2, 1.0), 0.0), (Degradation(4, 2.0), 0.0), (Degradation(2, 1.0), 5.0))
 
 
 def kinect(folder: Path) -> Iterator[Case]:
@@ -37,7 +37,7 @@ def kinect(folder: Path) -> Iterator[Case]:
         return Camera(str(frame), matrix, rotation=pose[:3, :3], translation=pose[:3, 3], size=(640, 480))
 
     for low, other in ((150, 151), (151, 170)):
-        truth, picture = (read_picture(folder / f"frame-{frame:06}.color.png") for frame in (low, other))
+        truth, picture = (read_image(folder / f"frame-{frame:06}.color.png") for frame in (low, other))
         depth = read_depth(folder / f"frame-{low:06}.depth.png")
         cameras = CameraPair(camera(low), camera(other))
         yield f"Kinect {low} from {other}", truth, [Reference(picture, cameras=cameras, low_depth=depth)]
@@ -45,24 +45,24 @@ def kinect(folder: Path) -> Iterator[Case]:
 
 def ballet(folder: Path) -> Iterator[Case]:
     rig = read_rig(folder / "calibParams-ballet.txt")
-    pictures = {name: read_picture(folder / f"color-cam{name}-f000.jpg") for name in "013"}
+    pictures = {name: read_image(folder / f"color-cam{name}-f000.jpg") for name in "013"}
     for others in ("0", "3", "03"):
         views = [Reference(pictures[name], cameras=rig.pair("1", name)) for name in others]
         yield f"Ballet 1 from {' and '.join(others)}", pictures["1"], views
 
 
 def quality(cases: list[Case], method: str) -> None:
-    print("| view | scale | noise | bicubic | no reference | pictures alone | with the rig |")
+    print("| view | scale | noise | bicubic | no reference | images alone | with the rig |")
     print("|---" * 7 + "|")
-    for optics, noise in CAMERAS:
+    for degradation, noise in CAMERAS:
         for name, truth, views in cases:
-            low = optics.shoot(truth, noise, np.random.default_rng(0))
-            results = [bicubic(low, optics.scale)] + [
-                Enhancer(optics.scale, method, optics.blur, noise).enhance(low, guidance)
+            low = degradation.shoot(truth, noise, np.random.default_rng(0))
+            results = [bicubic(low, degradation.scale)] + [
+                Enhancer(degradation.scale, method, degradation.blur, noise).enhance(low, guidance)
                 for guidance in (None, [Reference(view.image) for view in views], views)
             ]
-            scores = " | ".join(f"{psnr(result, truth, optics.scale):.2f}" for result in results)
-            print(f"| {name} | {optics.scale} | {noise:g} | {scores} |")
+            scores = " | ".join(f"{psnr(result, truth, degradation.scale):.2f}" for result in results)
+            print(f"| {name} | {degradation.scale} | {noise:g} | {scores} |")
 
 
 def cost() -> None:
@@ -73,7 +73,7 @@ def cost() -> None:
         cameras = CameraPair(
             Camera("low", matrix, lens), Camera("high", matrix, lens, np.eye(3), [-0.1, 0, 0])
         )
-        for holder, view in (("low_depth", "the low view"), ("depth", "the reference")):
+        for holder, view in (("low_depth", "the low-resolution frame"), ("depth", "the reference")):
             flow = partial(Reference(picture, cameras=cameras, **{holder: depth}).flow, (240, 320), 3)
             flow()
             started = time.process_time()

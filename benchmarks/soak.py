@@ -24,7 +24,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
-from tests.network import Network, Process
+from harness.network import Network, Process
 from upsight import Subscriber
 from upsight_common.images import Image, psnr
 

@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
-from tests.namespaces import UNAVAILABLE, Simulation
-from tests.network import Network, Process, wait_until
+from harness.namespaces import UNAVAILABLE, Simulation
+from harness.network import Network, Process, wait_until
 from upsight_node.sources.simulated import CAMERAS
 
 READER = """

@@ -8,5 +8,5 @@ camera = cv2.VideoCapture(sys.argv[1] if len(sys.argv) > 1 else "http://127.0.0.
 for number in range(10):
     found, picture = camera.read()
     if not found:
-        sys.exit("no picture came: are the sink and a node named door running?")
+        sys.exit("no image came: are the sink and a node named door running?")
     print(number, picture.shape)

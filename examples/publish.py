@@ -1,4 +1,4 @@
-"""Publish pictures from your own code: python publish.py [ADDRESS] [NAME]"""
+"""Publish images from your own code: python publish.py [ADDRESS] [NAME]"""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""List a recording's pictures with MCAP's own library: python read_recording.py FILE"""
+"""List a recording's images with MCAP's own library: python read_recording.py FILE"""
 
 import sys
 from pathlib import Path

@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from upsight_common import wire
-from upsight_common.codecs import MalformedError
+from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame, Picture, Treatment
 from upsight_common.geometry.depth import Depth
-from upsight_common.link.session import Session
+from upsight_common.transport import wire
+from upsight_common.transport.session import Session
 
 STAMP = wire.Stamp(clock=100.0, time=1.8e9, echo=1.0, held=0.25, received=3)
 
@@ -41,7 +41,7 @@ SAMPLES = [
 
 
 def survives(parts):
-    """Either `MalformedError`, or a message whose pictures are as declared and which can be sent on."""
+    """Either `MalformedError`, or a message whose images are as declared and which can be sent on."""
     try:
         message = Session(0.0).read(parts, 2.0)
         for picture in message.pictures.values() if isinstance(message, Frame) else ():

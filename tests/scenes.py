@@ -1,4 +1,4 @@
-"""Ray-traced scenes of flat textured panels, whose pictures and depth are exact for any camera."""
+"""Ray-traced scenes of flat textured panels, whose images and depth are exact for any camera."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +15,7 @@ FISHEYE = Lens("fisheye", (-0.01, 0.05, -0.07, 0.03))
 
 
 def camera(name, position=(0, 0, 0), turn=(0, 0, 0), lens=None, size=(480, 360), focal=0.9):
-    """`focal` is in picture widths, and `turn` a rotation vector."""
+    """`focal` is in image widths, and `turn` a rotation vector."""
     (width, height), rotation = size, cv2.Rodrigues(np.array(turn, float))[0]
     matrix = [[focal * width, 0, (width - 1) / 2], [0, focal * width, (height - 1) / 2], [0, 0, 1]]
     return Camera(name, matrix, lens or Lens(), rotation, -rotation @ np.array(position, float), size)
@@ -42,7 +42,7 @@ def room():
 
 
 def photograph(panels, view):
-    """The picture, and each pixel's depth along the camera's axis (NaN where there is nothing)."""
+    """The image, and each pixel's depth along the camera's axis (NaN where there is nothing)."""
     y, x = np.indices(view.size[::-1], float)
     rays = np.einsum("ji,jhw->ihw", view.rotation, view.rays(x, y))
     picture, depth = np.full(x.shape, 128, np.float32), np.full(x.shape, np.inf)

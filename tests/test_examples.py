@@ -5,8 +5,8 @@ from contextlib import closing
 import cv2
 import pytest
 
-from tests.network import PATIENCE, ROOT, Network, picture
-from tests.website import Website
+from harness.network import PATIENCE, ROOT, Network, picture
+from harness.website import Website
 from upsight.demo.network import free_addresses
 
 EXAMPLES = ROOT / "examples"
@@ -63,9 +63,9 @@ def test_mjpeg_opencv(site, run):
     assert run("mjpeg_opencv.py", f"{site.url}/streams/door.mjpg").log.count("(240, 320, 3)") == 10
 
 
-def test_enhance_picture(run, tmp_path):
+def test_enhance_image(run, tmp_path):
     cv2.imwrite(str(tmp_path / "in.png"), picture())
-    run("enhance_picture.py", "in.png", "out.png", "bicubic")
+    run("enhance_image.py", "in.png", "out.png", "bicubic")
     assert cv2.imread(str(tmp_path / "out.png")).shape == (48, 64, 3)
 
 

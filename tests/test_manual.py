@@ -5,7 +5,7 @@ import pytest
 from typer.main import get_command
 
 from docs import make_settings
-from tests.network import ROOT
+from harness.network import ROOT
 from upsight.__main__ import app
 
 

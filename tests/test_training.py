@@ -1,4 +1,4 @@
-"""The recipes, on a few made-up pictures."""
+"""The recipes, on a few made-up images."""
 
 from copy import deepcopy
 from dataclasses import replace
@@ -13,7 +13,7 @@ from tests.sr.photographs import photograph  # noqa: E402
 from training import loop, stock  # noqa: E402
 from training.beginning import create_network, inherit  # noqa: E402
 from training.recipes import RECIPES  # noqa: E402
-from upsight_common.optics import Optics  # noqa: E402
+from upsight_common.degradation import Degradation  # noqa: E402
 from upsight_sink.sr.neural.network import WEIGHTS, conditions, tuned_network  # noqa: E402
 from upsight_sink.sr.neural.planes import Scratch, interior  # noqa: E402
 from upsight_sink.sr.neural.torch_network import TorchNetwork  # noqa: E402
@@ -77,7 +77,7 @@ def test_the_kernels_run_what_pytorch_trained(name, data):
 
 
 def test_exported_weights_are_a_copy_that_loads_back():
-    network, told = shipped("chroma"), torch.tensor([conditions(Optics(2, 1.0), Noise(3))])
+    network, told = shipped("chroma"), torch.tensor([conditions(Degradation(2, 1.0), Noise(3))])
     features, arrays = torch.randint(-50, 50, (1, 12, 8, 8)).float(), network.to_arrays()
     before = network(features, told, 2)
     network.load_state_dict(create_network(RECIPES["chroma"]).state_dict())
@@ -85,7 +85,7 @@ def test_exported_weights_are_a_copy_that_loads_back():
 
 
 def test_a_larger_network_can_begin_where_a_smaller_one_ended():
-    parent, told = shipped("chroma"), torch.tensor([conditions(Optics(2, 1.0), Noise(3))])
+    parent, told = shipped("chroma"), torch.tensor([conditions(Degradation(2, 1.0), Noise(3))])
     network, features = TorchNetwork({2: (16, 11)}, 32, 9), torch.randint(-50, 50, (1, 16, 8, 8)).float()
     inherit(network, parent)
     wanted = parent(features[:, :12], told, 2)

@@ -23,7 +23,7 @@ def _read(path: Path) -> TorchNetwork:
 
 def main(
     name: Annotated[str, typer.Argument(help=f"One of {', '.join(RECIPES)}.")],
-    data: Annotated[Path, typer.Option(help="The folder of training pictures.")],
+    data: Annotated[Path, typer.Option(help="The folder of training images.")],
     steps: Annotated[int | None, typer.Option(min=1, help="Instead of the recipe's.")] = None,
     batch: Annotated[int | None, typer.Option(min=1, help="Crops per step; 8 suits a CPU.")] = None,
     rate: Annotated[float | None, typer.Option(help="The learning rate, instead of the recipe's.")] = None,

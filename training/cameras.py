@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from upsight_common.codecs import Jpeg, Layout, decode, encode
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
-from upsight_common.optics import Optics
+from upsight_common.media.codecs import Jpeg, Layout, decode, encode
 from upsight_sink.sr.noise import Noise
 
 _TO_BGR = np.array([[1, 1.772, 0], [1, -0.344, -0.714], [1, 0, 1.402]], np.float32)
@@ -16,7 +16,7 @@ _TO_BGR = np.array([[1, 1.772, 0], [1, -0.344, -0.714], [1, 0, 1.402]], np.float
 
 @dataclass(frozen=True)
 class Camera:
-    optics: Optics
+    degradation: Degradation
     noise: Noise
     quality: int | None = None
 
@@ -49,11 +49,11 @@ class Camera:
         quality = int(rng.triangular(20, 85, 98)) if rng.random() < jpeg else None
         compression = math.sqrt(50 / quality if quality < 50 else 2 - quality / 50) if quality else 0.0
         return cls(
-            Optics(scale, share * scale), Noise(luma, grain, chroma, chroma_grain, compression), quality
+            Degradation(scale, share * scale), Noise(luma, grain, chroma, chroma_grain, compression), quality
         )
 
     def shoot(self, rng: np.random.Generator, truth: Image) -> Image:
-        low, noise = self.optics.sample(truth), self.noise
+        low, noise = self.degradation.sample(truth), self.noise
         if noise.grain:
             grain = noise.luma * _grain(rng, low.shape[:2], noise.grain)
             if low.ndim == 3:

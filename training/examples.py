@@ -7,10 +7,10 @@ import numpy as np
 
 from training.cameras import Camera
 from training.motion import earlier_frames
-from training.pictures import Pictures
+from training.pictures import Images
 from training.stereo import Scenes
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.neural import features
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.estimation import TILE, summarize
@@ -75,30 +75,30 @@ def _noisy_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
     return camera
 
 
-def luma_example(rng: np.random.Generator, pictures: Pictures, scale: int, video: float) -> Example:
+def luma_example(rng: np.random.Generator, pictures: Images, scale: int, video: float) -> Example:
     camera = _noisy_camera(rng, scale, colour=False) if video == 1 else Camera.draw(rng, scale, colour=False)
     side = scale * (_VIDEO_SIDE if video == 1 else CROP)
     truth = pictures.draw(rng, side, side, colour=False)
     if rng.random() < 0.06:
         truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))  # Not every scene is in focus.
     frame, doubt, noise = observe(rng, camera, truth, video)
-    target = beyond_linear(truth[None], frame, upscaler_taps(camera.optics, noise.as_white))
+    target = beyond_linear(truth[None], frame, upscaler_taps(camera.degradation, noise.as_white))
     return Example(
         signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)[features.LUMA]),
-        conditions(camera.optics, noise),
+        conditions(camera.degradation, noise),
         target,
     )
 
 
-def chroma_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> Example:
+def chroma_example(rng: np.random.Generator, pictures: Images, scale: int) -> Example:
     camera = Camera.draw(rng, scale, colour=True, clean=0.15)
     truth = pictures.draw(rng, CROP * scale, CROP * scale, colour=True)
     frame, doubt, noise = observe(rng, camera, truth)
-    taps = upscaler_taps(camera.optics, noise.chroma_as_white)
+    taps = upscaler_taps(camera.degradation, noise.chroma_as_white)
     target = beyond_linear(interior(split(truth, Scratch()))[1:], frame[1:], taps)
     return Example(
         signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)),
-        conditions(camera.optics, noise),
+        conditions(camera.degradation, noise),
         target,
     )
 
@@ -107,20 +107,22 @@ def mixed_example(rng: np.random.Generator, scenes: Scenes, scale: int) -> Examp
     camera = Camera.draw(rng, scale, colour=False, clean=0.55)
     truth, reference = scenes.draw(rng, with_depth=rng.random() < 0.55)
     frame, doubt, noise = observe(rng, camera, truth)
-    taps = upscaler_taps(camera.optics, noise.as_white)
+    taps = upscaler_taps(camera.degradation, noise.as_white)
     candidates = (
         Guide(WORKERS, thorough=False, realign=False)
-        .consult(frame, reference, camera.optics, noise.luma, taps)
+        .consult(frame, reference, camera.degradation, noise.luma, taps)
         .candidates
     )
     groups = features.describe(frame, doubt, Scratch(), WORKERS, CANDIDATES * groups_per_candidate(scale))
     groups = with_candidates(groups, frame, candidates, WORKERS)
     details = np.concatenate([interior(candidate.detail) for candidate in candidates])
     target = beyond_linear(truth[None], frame, taps)
-    return Example(signed_bytes(groups[features.LUMA]), conditions(camera.optics, noise), target, details)
+    return Example(
+        signed_bytes(groups[features.LUMA]), conditions(camera.degradation, noise), target, details
+    )
 
 
-def camera_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> Example:
+def camera_example(rng: np.random.Generator, pictures: Images, scale: int) -> Example:
     colour = rng.random() < 0.6
     camera = Camera.draw(rng, scale, colour, clean=0.2, grainy=0.4, jpeg=0.5)
     truth = pictures.draw(rng, TILE * scale, TILE * scale, colour)
@@ -129,17 +131,20 @@ def camera_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> 
         truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))
     frame = split(camera.shoot(rng, truth), Scratch())
     groups = features.describe(frame, np.zeros((2, *frame.shape[1:]), np.float32), Scratch(), WORKERS)
-    summary = np.array(summarize(camera.optics, camera.noise), np.float32)
+    summary = np.array(summarize(camera.degradation, camera.noise), np.float32)
     target = np.broadcast_to(summary[:, None, None], (len(summary), TILE, TILE))
-    return Example(signed_bytes(groups), conditions(Optics(scale, scale / 2), Noise()), target)
+    return Example(signed_bytes(groups), conditions(Degradation(scale, scale / 2), Noise()), target)
 
 
-def gate_example(rng: np.random.Generator, pictures: Pictures, scale: int) -> Example:
+def gate_example(rng: np.random.Generator, pictures: Images, scale: int) -> Example:
     """The earlier frames pass through the shipped gate, so each round of training prepares the next."""
     colour = rng.random() < 0.4
     camera = _noisy_camera(rng, scale, colour)
     truth, noise = pictures.draw(rng, _VIDEO_SIDE * scale, _VIDEO_SIDE * scale, colour), camera.noise
-    frame, clean = split(camera.shoot(rng, truth), Scratch()), split(camera.optics.sample(truth), Scratch())
+    frame, clean = (
+        split(camera.shoot(rng, truth), Scratch()),
+        split(camera.degradation.sample(truth), Scratch()),
+    )
     predicted, groups = _history(rng, camera, truth).compare(frame, noise)
     error, surprise = (frame - clean) / noise.luma, (frame - predicted[:-2]) / noise.luma
     if not colour:

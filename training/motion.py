@@ -1,4 +1,4 @@
-"""Video from a still picture: a camera that may drift, and things that may move in front of it."""
+"""Video from a still image: a camera that may drift, and things that may move in front of it."""
 
 from collections.abc import Iterator
 

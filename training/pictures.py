@@ -1,4 +1,4 @@
-"""True pictures to learn from: public photographs, and drawn text, shapes and stripes."""
+"""True images to learn from: public photographs, and drawn text, shapes and stripes."""
 
 import string
 from pathlib import Path
@@ -24,7 +24,7 @@ def list_files(folder: Path, pattern: str, held_out: bool) -> list[Path]:
     return [path for index, path in enumerate(paths) if (index % _HELD_OUT == 2) == held_out]
 
 
-class Pictures:
+class Images:
     def __init__(self, data: Path, held_out: bool = False) -> None:
         def read(paths: list[Path], factors: tuple[float, ...]) -> list[Image]:
             pictures = [cv2.imread(str(path)) for path in paths]
@@ -40,7 +40,7 @@ class Pictures:
         self._indoors = read([scene / "view1.png" for scene in scenes], (1,))
 
     def draw(self, rng: np.random.Generator, height: int, width: int, colour: bool) -> Image:
-        """A float32 picture of that size, turned, mirrored, shrunk and relit at random."""
+        """A float32 image of that size, turned, mirrored, shrunk and relit at random."""
         source = rng.choice(4, p=(0.72, 0, 0.24, 0.04) if colour else (0.42, 0.42, 0.12, 0.04))
         if source == 3:
             picture = _graphics(rng, height, width)
@@ -70,7 +70,7 @@ def _crop(rng: np.random.Generator, picture: Image, height: int, width: int) -> 
 
 
 def _shrunken_crop(rng: np.random.Generator, picture: Image, height: int, width: int) -> Image:
-    """There are few pictures, and a large network would learn their pixels by heart."""
+    """There are few images, and a large network would learn their pixels by heart."""
     wanted = np.array([height, width]) * rng.uniform(1.05, 1.45) * rng.uniform(0.95, 1.1, 2)
     rows, columns = np.maximum(np.minimum(wanted.astype(int), picture.shape[:2]), (height, width))
     interpolation = cv2.INTER_AREA if rng.random() < 0.5 else cv2.INTER_CUBIC

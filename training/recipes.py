@@ -19,10 +19,10 @@ from training.examples import (
     luma_example,
     mixed_example,
 )
-from training.pictures import Pictures
+from training.pictures import Images
 from training.stereo import Scenes
 from training.stock import Maker
-from upsight_common.optics import SCALES, Optics
+from upsight_common.degradation import SCALES, Degradation
 from upsight_sink.sr.neural.estimation import TILE, VALUES, WEIGHT_LIMIT, WEIGHT_OF, summarize
 from upsight_sink.sr.neural.history import DRIFT
 from upsight_sink.sr.neural.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
@@ -33,7 +33,7 @@ from upsight_sink.sr.noise import Noise
 class Recipe:
     ends: Mapping[int, tuple[int, int]]
     source: Callable[[Path, bool], Any]
-    """Reads the data folder: the pictures to train on, or those held out."""
+    """Reads the data folder: the images to train on, or those held out."""
     example: Callable[[np.random.Generator, Any, int], Example]
     loss: Callable[[Tensor, Tensor, Tensor], Tensor]
     """Of the answer, the target and the details."""
@@ -54,7 +54,7 @@ class Recipe:
 
 
 def _decibels(error: Tensor, floor: float) -> Tensor:
-    """The log of each crop's squared error, so that easy and hard pictures count as they do in mean PSNR."""
+    """The log of each crop's squared error, so that easy and hard images count as they do in mean PSNR."""
     return 10 * (error.square().mean((1, 2, 3)) + floor).log10().mean()
 
 
@@ -65,11 +65,11 @@ def _single_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
 def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     phases = target.shape[1]
     transferred = (answer[:, phases:] * details).unflatten(1, (CANDIDATES, phases)).sum(1) * WEIGHT_UNIT
-    # Most of a picture's error sits in its few occluded crops, so easy crops count for less here.
+    # Most of an image's error sits in its few occluded crops, so easy crops count for less here.
     return _decibels(answer[:, :phases] + transferred - target, 5)
 
 
-_HARDLY_NOISY = summarize(Optics(2, 1.0), Noise(4))[1]
+_HARDLY_NOISY = summarize(Degradation(2, 1.0), Noise(4))[1]
 
 
 def _camera_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
@@ -77,7 +77,7 @@ def _camera_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     weights = torch.stack([both[:, index] for index in WEIGHT_OF], 1)
     estimate, truth = (answer[:, :VALUES] * weights).sum((2, 3)) / weights.sum((2, 3)), target[:, :, 0, 0]
     misses = torch.nn.functional.smooth_l1_loss(estimate, truth, beta=0.1, reduction="none")
-    # On a clean picture, too much blur does worse than bicubic, while too little only leaves it soft. So
+    # On a clean image, too much blur does worse than bicubic, while too little only leaves it soft. So
     # where a soft scene might be a soft lens, the estimate is low. Too little noise is a little worse too.
     caution = torch.where(truth[:, 1:2] < _HARDLY_NOISY, 2.5, 0.4)
     excess = caution * (estimate[:, :1] > truth[:, :1]), 0.3 * (estimate[:, 1:] < truth[:, 1:])
@@ -92,12 +92,12 @@ def _gate_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
 
 _EVEN, _MOSTLY_TWO = {2: 0.33, 3: 0.45, 4: 0.22}, {2: 0.7, 3: 0.13, 4: 0.17}
 
-_luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Pictures, loss=_single_loss, shares=_EVEN)
-_chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Pictures, chroma_example, _single_loss, _EVEN)
+_luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Images, loss=_single_loss, shares=_EVEN)
+_chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Images, chroma_example, _single_loss, _EVEN)
 _camera = partial(
-    Recipe, dict.fromkeys(SCALES, (12, VALUES + 2)), Pictures, camera_example, _camera_loss, _EVEN
+    Recipe, dict.fromkeys(SCALES, (12, VALUES + 2)), Images, camera_example, _camera_loss, _EVEN
 )
-_gate = partial(Recipe, {2: (8, 1)}, Pictures, gate_example, _gate_loss, {2: 1.0})
+_gate = partial(Recipe, {2: (8, 1)}, Images, gate_example, _gate_loss, {2: 1.0})
 _MIXED_ENDS = {s: (8 + 4 * CANDIDATES * groups_per_candidate(s), (1 + CANDIDATES) * s**2) for s in SCALES}
 _mixed = partial(Recipe, _MIXED_ENDS, Scenes, mixed_example, _mixed_loss, _MOSTLY_TWO)
 

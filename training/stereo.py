@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from training.cameras import compress
-from training.pictures import Pictures, list_files
+from training.pictures import Images, list_files
 from upsight_common.images import Image, quantize
 from upsight_sink.sr.reference import Reference
 
@@ -24,7 +24,7 @@ class Scene:
 
 class Scenes:
     def __init__(self, data: Path, held_out: bool = False) -> None:
-        self._pictures, self._scenes = Pictures(data, held_out), []
+        self._pictures, self._scenes = Images(data, held_out), []
         for folder in list_files(data, "stereo_third/*", held_out):
             self._scenes += [_read(folder, 1, 5, 1 / 3, 1), _read(folder, 5, 1, -1 / 3, 1)]
             if (full := data / "stereo_full" / folder.name).exists():

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from upsight_common.calibration import read_rig as read_rig
+    from upsight_common.client.publisher import Publisher as Publisher
+    from upsight_common.client.subscriber import Subscriber as Subscriber
     from upsight_common.errors import InputError as InputError
     from upsight_common.errors import UpsightError as UpsightError
     from upsight_common.frames import Frame as Frame
     from upsight_common.geometry.depth import Depth as Depth
-    from upsight_common.publisher import Publisher as Publisher
-    from upsight_common.subscriber import Subscriber as Subscriber
     from upsight_sink.sr.enhancer import Enhancer as Enhancer
     from upsight_sink.sr.reference import Reference as Reference
 
@@ -20,9 +20,9 @@ _HOMES = {
     "Enhancer": "upsight_sink.sr.enhancer",
     "Frame": "upsight_common.frames",
     "InputError": "upsight_common.errors",
-    "Publisher": "upsight_common.publisher",
+    "Publisher": "upsight_common.client.publisher",
     "Reference": "upsight_sink.sr.reference",
-    "Subscriber": "upsight_common.subscriber",
+    "Subscriber": "upsight_common.client.subscriber",
     "UpsightError": "upsight_common.errors",
     "read_rig": "upsight_common.calibration",
 }

@@ -1,7 +1,7 @@
 """`upsight enhance`
 
 Seconds for the whole command, with compiled kernels in the cache: start-up, reading, restoring and writing.
-Pictures are PNG, and videos MPEG-4 in and H.264 out. Slow methods get fewer frames; the count is in brackets.
+Images are PNG, and videos MPEG-4 in and H.264 out. Slow methods get fewer frames; the count is in brackets.
 """
 
 import itertools
@@ -42,9 +42,9 @@ def video(folder: Path, takes: list[Take]) -> list[object]:
 
 # What it is called, what writes it, what it shows, and its frames.
 JOBS = [
-    ("a picture", picture, Case(157, 119, 4), 1),
-    ("a picture", picture, Case(512, 384, 2, guide="matched"), 1),
-    ("a picture", picture, Case(1920, 1080, 2), 1),
+    ("an image", picture, Case(157, 119, 4), 1),
+    ("an image", picture, Case(512, 384, 2, guide="matched"), 1),
+    ("an image", picture, Case(1920, 1080, 2), 1),
     ("a folder", pictures, Case(160, 120, 3), 64),
     ("a video", video, Case(160, 120, 3), 128),
     ("a video", video, Case(320, 240, 3), 64),

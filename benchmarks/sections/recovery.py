@@ -17,9 +17,9 @@ from benchmarks.footage import NOISE, Case
 from benchmarks.measuring import RATE, Effort, fresh_network
 from benchmarks.report import Report, milliseconds, table
 from benchmarks.sections.streams import cameras, rate_and_latency
-from tests.network import PATIENCE, Network, receive_until, wait_until
+from harness.network import PATIENCE, Network, receive_until, wait_until
+from upsight_common.degradation import Degradation
 from upsight_common.images import psnr
-from upsight_common.optics import Optics
 from upsight_sink.sr.bicubic import bicubic
 
 CASE = Case(320, 240, 3)
@@ -45,7 +45,7 @@ def gain(network: Network) -> Rows:
     with network.publisher("still", scale=CASE.scale) as camera, network.subscriber("still") as frames:
         wait_until(lambda: not (camera.problem or frames.problem))
         for _ in range(RATE):
-            camera.send(low := Optics(CASE.scale, CASE.scale / 2).shoot(truth, NOISE, rng))
+            camera.send(low := Degradation(CASE.scale, CASE.scale / 2).shoot(truth, NOISE, rng))
             gains.append(psnr(frames.receive(PATIENCE).image, truth) - psnr(bicubic(low, CASE.scale), truth))
     yield "gain over bicubic, first frame", f"{gains[0]:.2f} dB"
     yield f"the same, frame {RATE} of a still scene", f"{gains[-1]:.2f} dB"

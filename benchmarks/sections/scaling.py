@@ -1,8 +1,8 @@
 """Scaling
 
-Each method restores its usual picture, and one with ten times the pixels, on one worker; and the usual one on
+Each method restores its usual image, and one with ten times the pixels, on one worker; and the usual one on
 two. The runs take turns, frame by frame, and each figure is the median frame. Memory is what the process's
-peak grows by while a new `Enhancer` restores two frames. `paper` gets smaller pictures, since it is slow.
+peak grows by while a new `Enhancer` restores two frames. `paper` gets smaller images, since it is slow.
 """
 
 import ctypes

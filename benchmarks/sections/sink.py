@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.footage import Case
 from benchmarks.measuring import RATE, Effort, cpu_seconds, fresh_network, paced
 from benchmarks.report import Bound, Report, Verdict, milliseconds, table
-from tests.network import PATIENCE, Network, Process
+from harness.network import PATIENCE, Network, Process
 from upsight.demo.network import free_addresses
 
 CAMERAS = {
@@ -32,7 +32,7 @@ CAMERAS = {
 def run_metered() -> None:
     """`upsight`, which on SIGUSR1 prints its CPU seconds so far: in all, in the codecs and in restoring."""
     from upsight.__main__ import main
-    from upsight_common import codecs
+    from upsight_common.media import codecs
     from upsight_sink.sr.enhancer import Enhancer
 
     spent = Counter[str]()

@@ -1,7 +1,7 @@
 """Start-up
 
 Whole commands, as the median of several runs. The first run on a machine compiles the kernels. The times of
-`upsight --help`, and of `upsight enhance` on a 160x120 picture, are among the bounds below.
+`upsight --help`, and of `upsight enhance` on a 160x120 image, are among the bounds below.
 """
 
 import os
@@ -13,7 +13,7 @@ import cv2
 from benchmarks.footage import Case
 from benchmarks.measuring import Effort, command_seconds, fresh_network
 from benchmarks.report import Bound, Report, Verdict, table
-from tests.network import PATIENCE, Network
+from harness.network import PATIENCE, Network
 
 SMALL = Case(160, 120, 2)
 

@@ -2,7 +2,7 @@
 
 Through a real sink with default settings, over loopback. Each camera offers 30 frames a second, and their
 encoding and the consumer's decoding run on the same cores as the sink. A cell gives the frames a second that
-one consumer gets of all streams together, and their median latency from `send` to the decoded picture. MJPEG
+one consumer gets of all streams together, and their median latency from `send` to the decoded image. MJPEG
 carries no capture times, and a recording is counted after `upsight record --enhanced` has ended. A dash
 stands for a load that would take over five seconds to give each stream one frame.
 """
@@ -17,8 +17,8 @@ from statistics import median
 from benchmarks.footage import MOST_FRAMES, Case
 from benchmarks.measuring import RATE, Effort, cpu_seconds, frame_seconds, fresh_network
 from benchmarks.report import ABSENT, Report, milliseconds, table
-from tests.network import PATIENCE, Network, wait_until
-from tests.website import Website
+from harness.network import PATIENCE, Network, wait_until
+from harness.website import Website
 from upsight import Subscriber
 from upsight_common.recording.reader import Recording
 from upsight_sink.sr.method import METHODS

@@ -1,7 +1,7 @@
 """Transport
 
-A process sends a colour picture 30 times a second over loopback, and another receives it. All senders use
-OpenCV's JPEG with a low view's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is in its
+A process sends a colour image 30 times a second over loopback, and another receives it. All senders use
+OpenCV's JPEG with an LR frame's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is in its
 default request-reply mode; upsight is a `Publisher` with `copy=False`, as in a node, and a `bicubic` sink.
 The figure is the CPU time of all the sender's threads per frame, as the median of several rounds in which the
 senders take turns. Memory is the peak of a real `upsight node` that plays a JPEG, or a video, of that size.
@@ -24,11 +24,11 @@ from benchmarks.footage import Case
 from benchmarks.measuring import RATE, Effort, fresh_network, megabytes, paced
 from benchmarks.report import Bound, Report, Verdict, milliseconds, table
 from benchmarks.sections.files import video
-from tests.network import Network, receive_until, wait_until
+from harness.network import Network, receive_until, wait_until
 from upsight import Publisher
 from upsight.demo.network import free_addresses
-from upsight_common import codecs
 from upsight_common.images import Image
+from upsight_common.media import codecs
 
 CASES = [Case(160, 120, 2), Case(320, 240, 2), Case(640, 480, 2), Case(1024, 768, 2), Case(1920, 1080, 2)]
 Send = Callable[[Image], object]

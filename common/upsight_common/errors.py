@@ -7,3 +7,7 @@ class UpsightError(Exception):
 
 class InputError(UpsightError, ValueError):
     """An argument, a setting or a file cannot be used as it is."""
+
+
+class MalformedError(UpsightError):
+    """What came from the network, or from a recording, breaks the protocol or a limit."""

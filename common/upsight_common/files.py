@@ -1,4 +1,4 @@
-"""Pictures and depth maps on disk, read with what a node has: OpenCV and NumPy."""
+"""Images and depth maps on disk, read with what a node has: OpenCV and NumPy."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -15,7 +15,7 @@ from upsight_common.errors import InputError
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.images import Image, check_image
 
-PICTURE_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 MAP_SUFFIXES = (".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff")
 
 
@@ -24,8 +24,8 @@ def expand_home(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def list_pictures(folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES) -> list[Path]:
-    """The folder's pictures, frame2 before frame10. Hidden and other files are passed over."""
+def list_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """The folder's images, frame2 before frame10. Hidden and other files are passed over."""
     with naming(folder):
         found = [
             path
@@ -37,11 +37,11 @@ def list_pictures(folder: Path, suffixes: Collection[str] = PICTURE_SUFFIXES) ->
     return natsorted(found, key=lambda path: (path.stem, path.suffix), alg=ns.IGNORECASE)
 
 
-def read_picture(path: Path) -> Image:
+def read_image(path: Path) -> Image:
     """Grey or BGR, 8 or 16 bits, upright, without alpha."""
     with naming(path):
         picture = decode(path, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-        return check_image(picture, "the picture", ("uint8", "uint16"))
+        return check_image(picture, "the image", ("uint8", "uint16"))
 
 
 def read_map(path: Path) -> Image:
@@ -56,7 +56,7 @@ def read_map(path: Path) -> Image:
             values = decode(path, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
         if values.ndim == 3 and values.shape[2] in (1, 3):
             if not all(np.array_equal(values[..., 0].T, plane, equal_nan=True) for plane in values.T):
-                raise InputError("this is a colour picture, not a map of numbers")
+                raise InputError("this is a colour image, not a map of numbers")
             values = values[..., 0]
         return np.ascontiguousarray(values)
 
@@ -74,7 +74,7 @@ def decode(path: Path, flags: int) -> Image:
     encoded = np.fromfile(path, np.uint8)
     picture = cv2.imdecode(encoded, flags) if encoded.size else None
     if picture is None:
-        raise InputError("not a picture, or a damaged one")
+        raise InputError("not an image, or a damaged one")
     return picture
 
 

@@ -8,11 +8,11 @@ from typing import Annotated, Literal, TypeAlias
 
 from pydantic import AfterValidator, ConfigDict, Field, StrictFloat, StrictInt, StrictStr
 
-from upsight_common import codecs
-from upsight_common.codecs import HIGH_JPEG, Codec, Jpeg, Layout
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.images import Image
 from upsight_common.limits import check_name, check_size
+from upsight_common.media import codecs
+from upsight_common.media.codecs import HIGH_JPEG, Codec, Jpeg, Layout
 
 # What `wire` demands of such values when they come from the network.
 Name: TypeAlias = Annotated[str, AfterValidator(check_name)]
@@ -66,7 +66,7 @@ class Picture:
 
     @classmethod
     def of(cls, pixels: Image, codec: Codec = "jpeg", jpeg: Jpeg = HIGH_JPEG) -> "Picture":
-        """The picture keeps `pixels`, so nobody may change them afterwards."""
+        """The image keeps `pixels`, so nobody may change them afterwards."""
         picture = cls(Layout.of(pixels), codec)
         picture._pixels, picture._jpeg = pixels, jpeg
         return picture
@@ -129,7 +129,7 @@ class Treatment:
     method: Word
     scale: Count
     guidance: Word
-    """`single`: no reference; `matched`: one placed from the pictures; `depth`: one placed by depth."""
+    """`single`: no reference; `matched`: one placed from the images; `depth`: one placed by depth."""
     blur: StrictFloat
     noise: StrictFloat
     references: tuple[Annotated[StrictStr, AfterValidator(check_name)], ...] = ()
@@ -139,7 +139,7 @@ class Treatment:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """Pictures are decoded when they are first read."""
+    """Images are decoded when they are first read."""
 
     stream: str
     run: str
@@ -152,7 +152,7 @@ class Frame:
     """The same instant on this machine's `time.monotonic`, whatever the node's clock says."""
     pictures: Mapping[Role, Picture]
     blur: float | None = None
-    """Of the low view, if the node declares it: in pixels of a picture `scale` times as large."""
+    """Of the LR frame, if the node declares it: in pixels of an image `scale` times as large."""
     scale: int | None = None
     treatment: Treatment | None = None
     skipped: Mapping[Reason, int] = field(default_factory=dict)
@@ -160,7 +160,7 @@ class Frame:
     explain: bool = False
     """Within the sink: someone is watching where this stream's reference is used."""
     reference_use: Image | None = None
-    """The answer, from 0 to 255 for each pixel of the low view. It does not travel."""
+    """The answer, from 0 to 255 for each pixel of the LR frame. It does not travel."""
 
     @property
     def main_role(self) -> Role:
@@ -168,7 +168,7 @@ class Frame:
 
     @property
     def image(self) -> Image:
-        """The enhanced picture; in a frame without one, the low view, or else the high view."""
+        """The enhanced image; in a frame without one, the LR frame, or else the reference."""
         return self.pictures[self.main_role].pixels()
 
     @property
@@ -177,7 +177,7 @@ class Frame:
 
     @property
     def depth(self) -> Depth | None:
-        """That of the low view, or else that of the high view."""
+        """That of the LR frame, or else that of the reference."""
         picture = self.pictures.get("low_depth") or self.pictures.get("high_depth")
         return picture.depth() if picture else None
 

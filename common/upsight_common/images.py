@@ -1,4 +1,4 @@
-"""What counts as a picture, and the few operations on pictures that every part needs."""
+"""What counts as an image, and the few operations on images that every part needs."""
 
 from typing import Any, TypeAlias
 
@@ -12,7 +12,7 @@ Image: TypeAlias = NDArray[Any]
 
 
 def check_image(image: object, role: str, dtypes: tuple[str, ...] = ("uint8",)) -> Image:
-    """Return `image` if it is a grey or BGR picture of one of `dtypes`; `role` names it in the error."""
+    """Return `image` if it is a grey or BGR image of one of `dtypes`; `role` names it in the error."""
     if not isinstance(image, np.ndarray):
         raise InputError(f"{role} must be a NumPy array, not {type(image).__name__}")
     if image.dtype not in dtypes:
@@ -23,7 +23,7 @@ def check_image(image: object, role: str, dtypes: tuple[str, ...] = ("uint8",)) 
 
 
 def grey_level(image: Image) -> float:
-    """The size of one 8-bit grey level in the picture's own units."""
+    """The size of one 8-bit grey level in the image's own units."""
     return 257.0 if image.dtype == np.uint16 else 1.0
 
 

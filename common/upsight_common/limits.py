@@ -6,11 +6,14 @@ from upsight_common.errors import InputError
 from upsight_common.logs import redact
 
 MAX_PIXELS = 1 << 25
-"""Of any picture, enhanced ones included: a little over 8K."""
+"""Of any image, enhanced ones included: a little over 8K."""
 MAX_SIDE = 1 << 14
 MAX_PART_BYTES = 129 << 20
-"""The largest picture as raw floats, and room for a codec that fails to shrink it."""
+"""The largest image as raw floats, and room for a codec that fails to shrink it."""
 MAX_PARTS = 5
+MAX_NAL_UNITS = 1024
+MAX_REFERENCE_PIXELS = 5 * MAX_PIXELS
+"""In all the frames that a decoder must keep: about what H.264's highest level allows."""
 MAX_HEADER_BYTES = 32 << 10
 MAX_HEADER_DEPTH = 8
 MAX_NAME_BYTES = 64
@@ -38,5 +41,5 @@ def check_name(name: str) -> str:
 def check_size(width: int, height: int) -> None:
     if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE and width * height <= MAX_PIXELS):
         raise InputError(
-            f"a picture of {width}x{height} is past the limit of {MAX_PIXELS} pixels and {MAX_SIDE} a side"
+            f"an image of {width}x{height} is past the limit of {MAX_PIXELS} pixels and {MAX_SIDE} a side"
         )

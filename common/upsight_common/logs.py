@@ -47,7 +47,7 @@ def start_logging(as_json: bool = False) -> None:
     logging.basicConfig(level=logging.INFO, handlers=[handler])
 
 
-class Complaints:
+class RateLimitedLog:
     """Logs a trouble when it begins, and again only if it comes back after a quiet spell."""
 
     def __init__(self, log: logging.Logger) -> None:

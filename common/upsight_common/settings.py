@@ -17,11 +17,11 @@ from pydantic import (
     model_validator,
 )
 
+from upsight_common.degradation import SCALES
 from upsight_common.errors import InputError
 from upsight_common.files import expand_home, naming
 from upsight_common.limits import MAX_SETTINGS_BYTES
-from upsight_common.link.address import Address
-from upsight_common.optics import SCALES
+from upsight_common.transport.address import Address
 
 Kind = TypeVar("Kind", bound="Settings")
 

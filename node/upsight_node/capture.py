@@ -4,13 +4,13 @@ import logging
 import math
 import time
 
+from upsight_common.client.publisher import Publisher
+from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
-from upsight_common.logs import Complaints
-from upsight_common.optics import Optics
-from upsight_common.publisher import Publisher
+from upsight_common.logs import RateLimitedLog
 from upsight_node.pacer import POLL_SECONDS, Pacer
 from upsight_node.settings import NodeSettings
-from upsight_node.sources import Exposure, Source
+from upsight_node.sources import Capture, Source
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +25,17 @@ class Node:
     def __init__(self, settings: NodeSettings, pacer: Pacer) -> None:
         self._settings, self._pacer = settings, pacer
         shrink, blur = settings.shrink, settings.blur
-        self._optics = Optics(shrink, shrink / 2 if blur is None else blur) if shrink else None
+        self._degradation = Degradation(shrink, shrink / 2 if blur is None else blur) if shrink else None
         self.publisher = Publisher(
             settings.sink,
             settings.name,
             key=settings.key,
             codec=settings.codec,
             quality=settings.quality,
-            blur=self._optics.blur if self._optics else blur,
+            blur=self._degradation.blur if self._degradation else blur,
             scale=shrink,
         )
-        self._complaints = Complaints(log)
+        self._warnings = RateLimitedLog(log)
 
     def run(self, source: Source) -> None:
         """Publish until the source ends or the pacer is stopped."""
@@ -61,7 +61,7 @@ class Node:
         dropped = "".join(f", {count} dropped ({reason})" for reason, count in publisher.dropped.items())
         log.info("stopped: %d frames captured%s", publisher.captured, dropped)
 
-    def _read(self, source: Source) -> Exposure | None:
+    def _read(self, source: Source) -> Capture | None:
         asked = time.monotonic()
         while not self._pacer.stopping:
             if time.monotonic() - asked < GIVE_UP_SECONDS:
@@ -72,21 +72,23 @@ class Node:
                 break
             except TimeoutError:
                 if time.monotonic() - asked > STALL_SECONDS:
-                    self._complaints.warn("stall", "the camera delivers no pictures; still waiting")
+                    self._warnings.warn("stall", "the camera delivers no images; still waiting")
         return None
 
-    def _send(self, exposure: Exposure, captured_at: float) -> None:
+    def _send(self, exposure: Capture, captured_at: float) -> None:
         view, image = self._settings.view, exposure.image
         if view == "high":
             self.publisher.send(None, image, exposure.depth, captured_at, copy=False)
             return
-        if self._optics:
-            image = self._optics.crop(image)
-            low = self._optics.shoot(image)
+        if self._degradation:
+            image = self._degradation.crop(image)
+            low = self._degradation.shoot(image)
         elif exposure.low is not None:
-            low = exposure.low
+            low = exposure.low.to_image()
         elif self._settings.low_size:
-            raise InputError("this source makes no low view of its own: use shrink in place of low_size")
+            raise InputError(
+                "this source makes no low-resolution frame of its own: use shrink in place of low_size"
+            )
         else:
             low = image
         self.publisher.send(low, image if view == "both" else None, exposure.depth, captured_at, copy=False)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Literal
 
 from upsight_common.errors import UpsightError
-from upsight_common.link.probe import probe
-from upsight_common.link.target import read_key
 from upsight_common.logs import redact
+from upsight_common.transport.probe import probe
+from upsight_common.transport.target import read_key
 from upsight_node.settings import NodeSettings
 from upsight_node.sources import open_source
 from upsight_node.sources.inventory import attached_cameras
 
-PICTURE_SECONDS = 12.0
+FRAME_SECONDS = 12.0
 WORST_CLOCK_SECONDS = 0.5
 WORST_ROUND_TRIP = 0.1
 
@@ -40,7 +40,7 @@ def check_source(settings: NodeSettings) -> Finding:
     name = redact(settings.source)
     try:
         with open_source(settings.source, settings.source_options) as source:
-            first = last = source.read(PICTURE_SECONDS)
+            first = last = source.read(FRAME_SECONDS)
             rate, frames, started = source.rate, 0, time.monotonic()
             with suppress(TimeoutError):
                 while source.live and time.monotonic() < started + 1:
@@ -49,12 +49,14 @@ def check_source(settings: NodeSettings) -> Finding:
                 rate = (frames + source.dropped) / (last.captured_at - first.captured_at)
     except TimeoutError:
         cure = "check that it is on, and its address, user and password"
-        return Finding("mend", "source", f"{name} gave no picture in {PICTURE_SECONDS:g} s: {cure}")
+        return Finding("mend", "source", f"{name} gave no image in {FRAME_SECONDS:g} s: {cure}")
     except UpsightError as error:
         return Finding("mend", "source", str(error))
     if settings.low_size and last.low is None:
         return Finding(
-            "mend", "source", f"{name} makes no low view of its own: use shrink in place of low_size"
+            "mend",
+            "source",
+            f"{name} makes no low-resolution frame of its own: use shrink in place of low_size",
         )
     facts = [f"{name} gives {last.image.shape[1]}x{last.image.shape[0]}"]
     facts += [f"{rate:.1f} frames a second"] if rate else []

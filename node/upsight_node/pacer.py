@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from upsight_common.publisher import Publisher
+from upsight_common.client.publisher import Publisher
 from upsight_common.service import Supervisor
 
 POLL_SECONDS = 0.25

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
-from upsight_common.codecs import MalformedError
+from upsight_common.client.publisher import Publisher
+from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame, Picture, Role
-from upsight_common.publisher import Publisher
 from upsight_common.recording.reader import Recording
 from upsight_node.pacer import Pacer
 from upsight_node.settings import NodeSettings
@@ -69,7 +69,7 @@ class Replay:
 
 
 def _as_a_node_sends_it(frame: Frame) -> Frame:
-    """Depth is compressed again. What is enhanced already goes as a high view, which the sink passes on."""
+    """Depth is compressed again. What is enhanced already goes as a reference, which the sink passes on."""
     pictures: dict[Role, Picture] = {
         "high" if role == "enhanced" else role: Picture.of_depth(picture.depth())
         if picture.scale

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
 
-from upsight_common.codecs import Codec
 from upsight_common.frames import Name
 from upsight_common.geometry.depth import DepthUnit
+from upsight_common.media.codecs import Codec
 from upsight_common.settings import Endpoint, FilePath, Scale, Settings
 from upsight_node.sources import SourceOptions
 
@@ -28,7 +28,7 @@ class NodeSettings(Settings):
     source: Annotated[str, AfterValidator(_file_beside_the_settings)] = Field(
         default="0",
         repr=False,
-        description="A camera index or address, a video file or a folder of pictures.",
+        description="A camera index or address, a video file or a folder of images.",
     )
     sink: Endpoint | None = Field(default=None, description="By default the key's, or tcp://127.0.0.1:5551.")
     key: FilePath | None = Field(
@@ -38,7 +38,9 @@ class NodeSettings(Settings):
         default="low",
         description="low is enhanced; high is a reference for other streams; both sends the two.",
     )
-    shrink: Scale | None = Field(default=None, description="Make the low view this many times smaller.")
+    shrink: Scale | None = Field(
+        default=None, description="Make the low-resolution frame this many times smaller."
+    )
     blur: float | None = Field(
         default=None,
         ge=0,
@@ -52,12 +54,11 @@ class NodeSettings(Settings):
         default=None, description="[width, height] of the source."
     )
     low_size: Annotated[tuple[PositiveInt, PositiveInt], _AS_IN_A_FLAG] | None = Field(
-        default=None, description="[width, height] of a low view that the camera's hardware makes."
+        default=None,
+        description="[width, height] of a low-resolution frame that the camera's hardware makes.",
     )
     loop: bool = Field(default=False, description="Start a file or folder again at its end.")
-    codec: Codec = Field(
-        default="jpeg", description="How pictures travel. Depth always travels without loss."
-    )
+    codec: Codec = Field(default="jpeg", description="How images travel. Depth always travels without loss.")
     quality: int | None = Field(default=None, ge=1, le=100, description="Of JPEG.")
     depth: FilePath | None = Field(
         default=None, description="For a file or folder: a depth map, or a folder of them."
@@ -70,11 +71,11 @@ class NodeSettings(Settings):
     @model_validator(mode="after")
     def _views_fit(self) -> "NodeSettings":
         if self.view == "both" and not (self.shrink or self.low_size):
-            raise ValueError("view both needs shrink or low_size, to make the low view")
+            raise ValueError("view both needs shrink or low_size, to make the low-resolution frame")
         if self.view == "high" and (self.shrink or self.low_size):
-            raise ValueError("shrink and low_size make a low view, which view high does not send")
+            raise ValueError("shrink and low_size make a low-resolution frame, which view high does not send")
         if self.shrink and self.low_size:
-            raise ValueError("shrink and low_size both make the low view: give one of them")
+            raise ValueError("shrink and low_size both make the low-resolution frame: give one of them")
         return self
 
     @property

@@ -5,18 +5,18 @@ import logging
 import time
 
 from upsight_common.service import Supervisor
-from upsight_sink.audience import Audience
-from upsight_sink.encoders import Encoders
-from upsight_sink.guard import Guard
-from upsight_sink.intake import Intake
+from upsight_sink.ingest.authenticator import Authenticator
+from upsight_sink.ingest.nodes import NodeServer
 from upsight_sink.loop import Loop
-from upsight_sink.output import Output
-from upsight_sink.pipeline import Pipeline
-from upsight_sink.plain import PlainPort
-from upsight_sink.pool import create_pool
+from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.http.server import WebServer
+from upsight_sink.outputs.output import Output
+from upsight_sink.outputs.plain import PlainPort
+from upsight_sink.outputs.subscribers import SubscriberServer
+from upsight_sink.pipeline.pool import create_pool
+from upsight_sink.pipeline.scheduler import Scheduler
 from upsight_sink.settings import SinkSettings
-from upsight_sink.streams import Census
-from upsight_sink.web.server import WebServer
+from upsight_sink.statistics import Statistics
 
 log = logging.getLogger(__name__)
 
@@ -28,16 +28,18 @@ class Sink:
 
     def __init__(self, settings: SinkSettings) -> None:
         self._settings = settings
-        self._pool, self._loop, census = create_pool(settings), Loop(), Census()
+        self._pool, self._loop, statistics = create_pool(settings), Loop(), Statistics()
         self._encoders = Encoders(self._loop)
-        guard = Guard(self._loop, settings, census.rejected)
+        authenticator = Authenticator(self._loop, settings, statistics.rejected)
         self._outputs: list[Output] = [
-            Audience(self._loop, guard, census, self._encoders, settings.publish),
+            SubscriberServer(self._loop, authenticator, statistics, self._encoders, settings.publish),
             PlainPort(self._loop, self._encoders, settings.plain),
-            WebServer(settings, census),
+            WebServer(settings, statistics),
         ]
-        self._pipeline = Pipeline(self._loop, self._pool, settings, self._outputs)
-        self._intake = Intake(self._loop, guard, census, self._pipeline, self._outputs, settings.listen)
+        self._scheduler = Scheduler(self._loop, self._pool, settings, self._outputs)
+        self._nodes = NodeServer(
+            self._loop, authenticator, statistics, self._scheduler, self._outputs, settings.listen
+        )
         self._stopping = False
 
     def warm_up(self) -> None:
@@ -49,7 +51,7 @@ class Sink:
 
     def run(self) -> None:
         """Serve until `stop` is called."""
-        self._intake.port.open()
+        self._nodes.port.open()
         for output in self._outputs:
             output.open()
         supervisor = Supervisor()
@@ -62,13 +64,13 @@ class Sink:
             now = time.monotonic()
             if now >= next_tick:
                 next_tick = now + TICK_SECONDS
-                self._intake.tick(now)
-                self._pipeline.tick(now)
+                self._nodes.tick(now)
+                self._scheduler.tick(now)
                 for output in self._outputs:
                     output.tick(now)
-                if not self._pipeline.is_stuck(now):
+                if not self._scheduler.is_stuck(now):
                     supervisor.alive()
-            self._loop.step(min(next_tick, self._pipeline.dispatch(now)) - time.monotonic())
+            self._loop.step(min(next_tick, self._scheduler.dispatch(now)) - time.monotonic())
 
     def stop(self) -> None:
         """Safe from any thread and in a signal handler."""

@@ -9,8 +9,8 @@ from typing import TypeVar
 import zmq
 
 from upsight_common.errors import InputError
-from upsight_common.link.address import Address
-from upsight_common.link.alarm import Alarm
+from upsight_common.transport.address import Address
+from upsight_common.transport.waker import Waker
 
 Result = TypeVar("Result")
 
@@ -19,10 +19,10 @@ class Loop:
     def __init__(self) -> None:
         self._context = zmq.Context()
         self._context.linger = 0
-        self._alarm = Alarm()
+        self._waker = Waker()
         self._poller = zmq.Poller()
-        self._poller.register(self._alarm.fileno(), int(zmq.POLLIN))
-        self._readers: dict[object, Callable[[], None]] = {self._alarm.fileno(): self._run_errands}
+        self._poller.register(self._waker.fileno(), int(zmq.POLLIN))
+        self._readers: dict[object, Callable[[], None]] = {self._waker.fileno(): self._run_errands}
         self._errands = queue.SimpleQueue[Callable[[], object]]()
 
     def socket(self, kind: int) -> zmq.Socket[bytes]:
@@ -51,7 +51,7 @@ class Loop:
     def call_soon(self, errand: Callable[[], object]) -> None:
         """The way in from other threads and from signal handlers."""
         self._errands.put(errand)
-        self._alarm.ring()
+        self._waker.wake()
 
     def when_done(self, future: Future[Result], then: Callable[[Future[Result]], object]) -> None:
         future.add_done_callback(lambda done: self.call_soon(lambda: then(done)))
@@ -63,9 +63,9 @@ class Loop:
 
     def close(self) -> None:
         self._context.destroy()
-        self._alarm.close()
+        self._waker.close()
 
     def _run_errands(self) -> None:
-        self._alarm.silence()
+        self._waker.drain()
         for _ in range(self._errands.qsize()):
             self._errands.get()()

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, model_validator
 
+from upsight_common.degradation import SCALES
 from upsight_common.errors import InputError
 from upsight_common.frames import Name
 from upsight_common.geometry.rig import LengthUnit
-from upsight_common.link.address import NODES_ADDRESS, SUBSCRIBERS_ADDRESS, Address
-from upsight_common.optics import SCALES
 from upsight_common.settings import ONE_OR_MORE, Endpoint, FilePath, Scale, Settings, Table
+from upsight_common.transport.address import NODES_ADDRESS, SUBSCRIBERS_ADDRESS, Address
 from upsight_sink.sr.device import CPU
 from upsight_sink.sr.method import METHODS, most_blur
 from upsight_sink.sr.noise import MOST_NOISE
@@ -74,7 +74,7 @@ class Restoration(Table):
 
 class StreamSettings(Restoration):
     references: Annotated[tuple[Name, ...], ONE_OR_MORE] = Field(
-        default=(), max_length=2, description="The streams whose high views guide this one."
+        default=(), max_length=2, description="The streams whose references guide this one."
     )
     calibration: Annotated[tuple[FilePath, ...], ONE_OR_MORE] = Field(
         default=(), description="The rig's files."
@@ -96,7 +96,7 @@ class StreamSettings(Restoration):
 
     @property
     def camera_count(self) -> int:
-        """With no other stream named, the reference is the high view that comes in the same message."""
+        """With no other stream named, the reference is the reference that comes in the same message."""
         return 1 + max(1, len(self.references))
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cluster.machines import UNAVAILABLE, Machines
+from harness.machines import UNAVAILABLE, Machines
 
 
 @pytest.fixture

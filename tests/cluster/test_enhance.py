@@ -5,12 +5,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tests.cluster.machines import TELLING
-from tests.network import PATIENCE, picture, wait_until
+from harness.network import PATIENCE, picture, wait_until
+from tests.cluster.methods import TELLING
 from tests.recording.footage import rig, save
 from tests.scenes import blotches
+from upsight_common.degradation import Degradation
 from upsight_common.images import psnr, quantize
-from upsight_common.optics import Optics
 
 PIECE_FRAMES = 150
 
@@ -36,12 +36,12 @@ def test_a_cluster_gives_the_local_results_and_outlives_a_node(machines, tmp_pat
             assert job.popen.wait(4 * PATIENCE) == status, job.log
         return *map(read, outputs), job.log
 
-    # One long noisy scene, then a short one, a picture with 16 bits and alpha, and a damaged file.
+    # One long noisy scene, then a short one, an image with 16 bits and alpha, and a damaged file.
     rng, length = np.random.default_rng(0), PIECE_FRAMES + 10
     truth = quantize(blotches(0, 96))
-    shots = [Optics(2, 1).shoot(scene, 10, rng) for scene in [truth] * length + [255 - truth] * 3]
+    shots = [Degradation(2, 1).shoot(scene, 10, rng) for scene in [truth] * length + [255 - truth] * 3]
     folder = write(tmp_path / "in", [*shots, picture(shape=(24, 32, 4)).astype(np.uint16) * 257])
-    (folder / "damaged.png").write_text("not a picture")
+    (folder / "damaged.png").write_text("not an image")
     here, there, log = both(folder, status=1)
     assert "damaged.png" in log
     assert len(here) == len(there) == length + 4

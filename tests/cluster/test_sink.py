@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cluster.machines import TELLING
-from tests.network import PATIENCE, picture, receive_until, wait_until
+from harness.network import PATIENCE, picture, receive_until, wait_until
+from tests.cluster.methods import TELLING
 from tests.scenes import camera, photograph, room
 from upsight_common.calibration import native
+from upsight_common.degradation import Degradation
 from upsight_common.geometry.rig import Rig
-from upsight_common.optics import Optics
 
 HEAD, HELPER = 1, 2
+
 PROGRAM = {"program": "tests.cluster.methods"}
 FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().hex())"
 
@@ -29,7 +30,7 @@ def test_a_local_cluster_is_closed_and_gives_what_the_threads_give(machines, net
     cameras = camera("low", size=(240, 180)), camera("high", (0.1, 0, 0), size=(240, 180))
     (truth, depth), (sharp, _) = (photograph(room(), view) for view in cameras)
     rng, depth = np.random.default_rng(0), depth[1::3, 1::3]
-    shots = [Optics(3, 1.5).shoot(np.dstack([truth] * 3), 6, rng) for _ in range(4)]
+    shots = [Degradation(3, 1.5).shoot(np.dstack([truth] * 3), 6, rng) for _ in range(4)]
     rig, settings = network.folder / "rig.yaml", network.folder / "sink.toml"
 
     def results(lines):

@@ -3,7 +3,7 @@
 import cv2
 import pytest
 
-from tests.network import PATIENCE, picture
+from harness.network import PATIENCE, picture
 
 # `upsight`, which says on which device each method is made.
 TELLING = """

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from upsight_common.link.keys import Keyring
+from upsight_common.transport.keys import Keyring
 from upsight_node.doctor import check_clock
 from upsight_node.sources import inventory
 

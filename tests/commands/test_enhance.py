@@ -1,4 +1,4 @@
-"""`upsight enhance` on pictures and folders. Bicubic makes the right answer plain."""
+"""`upsight enhance` on images and folders. Bicubic makes the right answer plain."""
 
 import subprocess
 import sys
@@ -11,11 +11,11 @@ from PIL import Image, ImageCms
 import upsight
 from tests.scenes import BARREL, camera, photograph, room
 from upsight_common.calibration import native, read_rig
+from upsight_common.degradation import Degradation
 from upsight_common.files import read_map
 from upsight_common.geometry.rig import Rig
 from upsight_common.images import quantize
-from upsight_common.optics import Optics
-from upsight_sink.offline.pictures import Bitmap, load_picture, save_picture
+from upsight_sink.offline.images import Bitmap, load_image, save_image
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8), (37, 23))
 ALPHA = np.tile(np.linspace(0, 255, 37).astype(np.uint8), (23, 1))
@@ -85,8 +85,8 @@ def test_a_folder_as_people_have_it(enhance, tmp_path):
 def test_formats_keep_what_they_can_hold(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     for name in ("a.tif", "a.webp", "a.jpg"):
-        save_picture(Bitmap(DEEP[..., :3], DEEP[..., 3], profile), tmp_path / name)
-    tiff, webp, jpeg = (load_picture(tmp_path / name) for name in ("a.tif", "a.webp", "a.jpg"))
+        save_image(Bitmap(DEEP[..., :3], DEEP[..., 3], profile), tmp_path / name)
+    tiff, webp, jpeg = (load_image(tmp_path / name) for name in ("a.tif", "a.webp", "a.jpg"))
     np.testing.assert_array_equal(np.dstack([tiff.image, tiff.alpha]), DEEP)
     np.testing.assert_array_equal(webp.alpha, quantize(DEEP[..., 3] / 257))
     assert (jpeg.alpha, jpeg.profile, webp.profile) == (None, profile, profile)
@@ -115,7 +115,7 @@ def test_a_damaged_picture_does_not_cost_the_rest_of_its_folder(enhance, tmp_pat
         ("pages.tif -o out.png", "several pages"),
         ("big.png -o out.png --reference in/a.png", "must be the larger"),
         ("in/a.png -o out.png --reference big.png --depth depth.npy", "needs --calibration"),
-        ("in/a.png -o out.png --reference big.png --disparity big.png", "colour picture"),
+        ("in/a.png -o out.png --reference big.png --disparity big.png", "colour image"),
     ],
 )
 def test_mistakes_are_named_and_change_nothing(enhance, tmp_path, arguments, cause):
@@ -153,7 +153,8 @@ def rig(tmp_path_factory):
     for view in cameras:
         picture, depth = photograph(room(), view)
         cv2.imwrite(
-            str(folder / f"{view.name}.png"), Optics(3, 1.5).shoot(picture) if view.name == "m" else picture
+            str(folder / f"{view.name}.png"),
+            Degradation(3, 1.5).shoot(picture) if view.name == "m" else picture,
         )
         cv2.imwrite(str(folder / f"{view.name}-mm.png"), quantize(1000 * depth[1::3, 1::3], np.uint16))
     return folder

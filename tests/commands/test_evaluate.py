@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from skimage import data, metrics
 
+from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
-from upsight_common.optics import Optics
-from upsight_sink.evaluation.protocol import Protocol, studio_luma
-from upsight_sink.evaluation.run import Evaluator
-from upsight_sink.evaluation.scenes import Scene, find_scenes
+from upsight_sink.offline.evaluation.protocol import Protocol, studio_luma
+from upsight_sink.offline.evaluation.run import Evaluator
+from upsight_sink.offline.evaluation.scenes import Scene, find_scenes
 from upsight_sink.sr.bicubic import bicubic
 
 PHOTO = np.ascontiguousarray(data.astronaut()[60:181, 150:301, ::-1])
@@ -59,7 +59,7 @@ def test_json_and_sheet_of_pictures_a_video_and_a_stereo_scene(evaluate, tmp_pat
     expected = [(1, "single"), (1, "single"), (2, "single"), (1, "depth")]
     assert [(scene["frames"], scene["guidance"]) for scene in scenes] == expected
     truth = PHOTO[:120, :150]
-    pair = truth[3:-3, 3:-3], bicubic(Optics(3, 1.5).shoot(truth), 3)[3:-3, 3:-3]
+    pair = truth[3:-3, 3:-3], bicubic(Degradation(3, 1.5).shoot(truth), 3)[3:-3, 3:-3]
     wang = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2}
     assert photo["methods"]["bicubic"]["psnr"] == pytest.approx(metrics.peak_signal_noise_ratio(*pair))
     assert photo["methods"]["bicubic"]["ssim"] == pytest.approx(
@@ -78,11 +78,11 @@ def test_json_and_sheet_of_pictures_a_video_and_a_stereo_scene(evaluate, tmp_pat
 def test_the_table_survives_a_damaged_file_and_keeps_names_as_text(evaluate, tmp_path):
     save(tmp_path / "[red]é.png")
     save(tmp_path / "tiny.png", PHOTO[:9])
-    (tmp_path / "broken.jpg").write_text("not a picture")
+    (tmp_path / "broken.jpg").write_text("not an image")
     result = evaluate(".", "--method", "bicubic", "--luma", "--noise", "5", "--jpeg", "80", status=1)
     assert "x2, blur 1, noise 5, JPEG quality 80, luma" in result.stdout
     assert "[red]é.png" in result.stdout
-    for words in ("broken.jpg: not a picture", "tiny.png: too small", "2 of 3 scenes"):
+    for words in ("broken.jpg: not an image", "tiny.png: too small", "2 of 3 scenes"):
         assert words in result.stderr
 
 
@@ -98,7 +98,7 @@ def test_an_exact_result_is_still_json(evaluate, tmp_path):
     ("flags", "message"),
     [
         (("--sheet", "a.png"), "would be overwritten"),
-        (("--sheet", "a.pdf"), "must name a picture"),
+        (("--sheet", "a.pdf"), "must name an image"),
         (("--method", "magic"), "method must be one of"),
         (("--blur", "nan", "--blind"), "blur must be"),
         (("missing",), "no such file"),
@@ -133,7 +133,7 @@ def test_finding_scenes(tmp_path):
     ]
     assert [scene.path.name for scene in find_scenes(tmp_path)[3:]] == ["9.png", "10.png"]
     (tmp_path / "empty").mkdir()
-    with pytest.raises(InputError, match="holds no pictures"):
+    with pytest.raises(InputError, match="holds no images"):
         find_scenes(tmp_path / "empty")
 
 

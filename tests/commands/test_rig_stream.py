@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 import upsight
-from tests.network import PATIENCE, wait_until
+from harness.network import PATIENCE, wait_until
 from tests.scenes import BARREL, camera, photograph, room
 from upsight_common.calibration import native
+from upsight_common.degradation import Degradation
 from upsight_common.geometry.rig import Rig
 from upsight_common.images import quantize
-from upsight_common.optics import Optics
 
 PLACES = {"left": -0.2, "sharp": 0, "right": 0.2}
 SETTINGS = "pair_wait = 2\npair_tolerance = 1\n" + "".join(
@@ -31,7 +31,7 @@ def test_one_sharp_view_serves_two_nodes_with_depth_exactly_as_enhance_does(netw
 
     for name in ("left", "right"):
         truth, depth = scene[name]
-        low = Optics(2, 1).shoot(truth)
+        low = Degradation(2, 1).shoot(truth)
         cv2.imwrite(str(tmp_path / "low.png"), low)
         cv2.imwrite(str(tmp_path / "depth.png"), quantize(1000 * depth[::2, ::2], np.uint16))
         subscriber = network.subscriber(name, codec="lossless")

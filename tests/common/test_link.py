@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from upsight_common import wire
-from upsight_common.codecs import MalformedError
+from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame, Picture
-from upsight_common.link.clock import PeerClock
-from upsight_common.link.drops import SHELF_LIFE, Gate, Slot
-from upsight_common.link.session import BEAT_SECONDS, LATE_SECONDS, WINDOW, Session
+from upsight_common.transport import wire
+from upsight_common.transport.clock import PeerClock
+from upsight_common.transport.drops import SHELF_LIFE, Gate, Slot
+from upsight_common.transport.session import BEAT_SECONDS, LATE_SECONDS, WINDOW, Session
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 PICTURES = {"low": Picture.of(np.zeros((1, 1), np.uint8), "raw")}

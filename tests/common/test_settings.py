@@ -106,7 +106,7 @@ def test_passwords_reach_no_error_and_no_log(read):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ({"low": None}, "needs a picture"),
+        ({"low": None}, "needs an image"),
         ({"low": np.zeros((4, 4), np.float32)}, "must be uint8"),
         ({"low": np.zeros((4, 4, 4), np.uint8)}, "grey"),
         ({"low": np.zeros((1, 20000), np.uint8)}, "past the limit"),

@@ -14,12 +14,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from tests.fuzz import SAMPLES, STAMP, survives
-from upsight_common import codecs, wire
-from upsight_common.codecs import Layout, MalformedError
+from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame, Picture, Treatment
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import psnr
 from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS
+from upsight_common.media import codecs
+from upsight_common.media.codecs import Layout
+from upsight_common.transport import wire
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 sides = st.tuples(st.integers(1, 12), st.integers(1, 12))
@@ -126,7 +128,7 @@ def test_the_limit_of_nesting_is_exact():
         (message(treatment=TREATMENT | {"references": ["../etc"]}), "cannot be a name"),
         (message(skipped={"late": 6}), "more skipped"),
         (message({"role": "low_depth"}), "unit"),
-        (message({"role": "thermal"}), "no picture"),
+        (message({"role": "thermal"}), "no image"),
         (message(data=message()[1][:-20]), "no jpeg"),
         (message(data=cv2.imencode(".jpg", GREY, [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[1].tobytes()), "no jpeg"),
         (message(data=cv2.imencode(".bmp", GREY)[1].tobytes()), "no jpeg"),
@@ -156,7 +158,7 @@ def test_a_small_part_that_hides_a_large_picture_is_never_decoded(codec):
     parts = message({"codec": codec}, data)
     tracemalloc.start()
     try:
-        with pytest.raises(MalformedError, match=f"no {codec} picture of 24x16"):
+        with pytest.raises(MalformedError, match=f"no {codec} image of 24x16"):
             wire.unpack(parts)
         assert tracemalloc.get_traced_memory()[1] < large.size / 10
     finally:

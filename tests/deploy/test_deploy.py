@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import tomli
 
-from tests.namespaces import UNAVAILABLE, Simulation
-from tests.network import PATIENCE, ROOT, picture, wait_until
+from harness.namespaces import UNAVAILABLE, Simulation
+from harness.network import PATIENCE, ROOT, picture, wait_until
 from tests.sink.methods import FRANK
-from upsight_common.link.keys import Keyring
+from upsight_common.transport.keys import Keyring
 from upsight_node.settings import NodeSettings
 from upsight_sink.settings import SinkSettings
 

@@ -20,7 +20,7 @@ def millimetres(number):
 
 
 def rig(count, period=0.1):
-    """`left` has a low view and depth; `right` a sharp view, from 5 ms later, and endless inverse depth."""
+    """`left` has an LR frame and depth; `right` a reference, from 5 ms later, and endless inverse depth."""
     start = time.monotonic()
     for number in range(count):
         moment, captured_at = start + period * number, CAPTURED_AT + period * number

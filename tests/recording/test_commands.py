@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from tests.network import PATIENCE, Network, picture, receive_until, wait_until
+from harness.network import PATIENCE, Network, picture, receive_until, wait_until
 from tests.recording.footage import millimetres, ramp, rig, save
 from upsight.__main__ import app
 from upsight_common.errors import InputError

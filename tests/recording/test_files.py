@@ -9,9 +9,9 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 from mcap_protobuf.decoder import DecoderFactory
 
-from tests.network import picture
+from harness.network import picture
+from harness.website import decoded
 from tests.recording.footage import CAPTURED_AT, millimetres, ramp, rig, save
-from tests.website import decoded
 from upsight_common.errors import InputError
 from upsight_common.frames import Frame, Picture
 from upsight_common.recording import is_recording, messages

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import upsight
-from tests.network import PATIENCE, picture
+from harness.network import PATIENCE, picture
 from upsight_sink.sr.bicubic import bicubic
 
 

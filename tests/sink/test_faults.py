@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 import pytest
 
-from tests.network import PATIENCE, Relay, picture, receive_until, wait_until
+from harness.network import PATIENCE, Relay, picture, receive_until, wait_until
 from tests.sink.methods import FRANK, MOODY
-from upsight_common.link.session import LATE_SECONDS
+from upsight_common.transport.session import LATE_SECONDS
 
 READER = """
 import sys, upsight

@@ -6,12 +6,12 @@ import sys
 import pytest
 
 import upsight
-from tests.network import PATIENCE, Stranger, picture, wait_until
-from upsight_common import wire
+from harness.network import PATIENCE, Stranger, picture, wait_until
 from upsight_common.frames import Frame, Picture
-from upsight_common.link.address import Address
-from upsight_common.link.keys import ClientKey, Keyring
-from upsight_common.link.probe import probe
+from upsight_common.transport import wire
+from upsight_common.transport.address import Address
+from upsight_common.transport.keys import ClientKey, Keyring
+from upsight_common.transport.probe import probe
 from upsight_sink.daemon import Sink
 from upsight_sink.settings import SinkSettings
 
@@ -139,7 +139,9 @@ def test_an_address_beyond_loopback_needs_keys(tmp_path, text):
 
 
 def test_a_client_refuses_a_distant_address_before_dialling(monkeypatch):
-    monkeypatch.setattr("upsight_common.link.dialer.Dialer.start", lambda self: pytest.fail("it dialled"))
+    monkeypatch.setattr(
+        "upsight_common.transport.dialer.Dialer.start", lambda self: pytest.fail("it dialled")
+    )
     with pytest.raises(upsight.InputError, match="upsight keys add door`"):
         upsight.Publisher("tcp://sink.invalid:5551", "door")
     with pytest.raises(upsight.InputError, match="--viewer"):

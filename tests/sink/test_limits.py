@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import zmq
 
-from tests.network import PATIENCE, Stranger, picture, receive_until, wait_until
-from upsight_common import wire
+from harness.network import PATIENCE, Stranger, picture, receive_until, wait_until
 from upsight_common.frames import Frame, Picture
 from upsight_common.limits import MAX_PART_BYTES, MAX_STREAMS, MAX_SUBSCRIBERS
+from upsight_common.transport import wire
 
 STAMP = wire.Stamp(clock=0, time=0)
 
@@ -37,7 +37,7 @@ def test_malformed_messages_are_dropped_and_logged_once(network, odd):
     for parts in [b""], [b"\xc1"], [header], [header, b"junk"], [header, *[b"x"] * 1000], [b"\x91" * 9999]:
         odd.socket.send_multipart(parts)
     odd.socket.send_multipart([header, png[:60] + bytes(40) + png[100:]])  # Only decoding shows this damage.
-    sink.wait_for("png picture is damaged")
+    sink.wait_for("png image is damaged")
     odd.say(frame(2))
     assert frames.receive(PATIENCE).skipped == {"malformed": 1}
     assert sink.log.count("dropped a message") == 1

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from upsight_common.frames import Frame
-from upsight_sink.pairing import QUEUE, Pairer, RecentViews
+from upsight_sink.pipeline.pairing import QUEUE, Pairer, RecentViews
 
 TOLERANCE, WAIT, PERIOD = 0.02, 0.1, 1 / 30
 

@@ -3,12 +3,12 @@ from contextlib import closing
 import msgpack
 import zmq
 
-from tests.network import PATIENCE, picture, wait_until
-from tests.website import decoded
+from harness.network import PATIENCE, picture, wait_until
+from harness.website import decoded
 from upsight_common.frames import Frame, Picture
-from upsight_sink.encoders import Encoders
 from upsight_sink.loop import Loop
-from upsight_sink.plain import PlainPort
+from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.plain import PlainPort
 
 
 def listener(context, address, topic, **options):

@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 
 import upsight
-from tests.network import PATIENCE, ROOT, picture, receive_until, wait_until
+from harness.network import PATIENCE, ROOT, picture, receive_until, wait_until
 from tests.sink.methods import FRANK
+from upsight_common.degradation import Degradation
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import psnr
-from upsight_common.optics import Optics
 from upsight_node.sources.simulated import CAMERAS
 
 
@@ -58,7 +58,7 @@ def test_a_frame_comes_back_enhanced_with_its_number_and_time(network, shape):
 TELLING = """
 import threading
 from upsight.__main__ import main
-from upsight_common import codecs
+from upsight_common.media import codecs
 
 encode = codecs.encode
 tell = lambda codec: print("made", codec, "on", threading.current_thread().name, flush=True)
@@ -227,7 +227,7 @@ def test_a_node_makes_the_low_view_and_declares_its_blur(network):
     network.sink()
     network.command("node", network.folder / "node.toml", "--codec", "lossless")
     frame = network.subscriber("door", codec="lossless").receive(PATIENCE)
-    np.testing.assert_array_equal(frame.image, enlarged(Optics(3, 1.2).shoot(truth), 3))
+    np.testing.assert_array_equal(frame.image, enlarged(Degradation(3, 1.2).shoot(truth), 3))
     assert frame.treatment.blur == pytest.approx(1.2)
     watch = network.command("watch", "door", "--sink", network.publish, "--every", 0.2).wait_for(
         "door: 90x60"

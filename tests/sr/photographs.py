@@ -1,4 +1,4 @@
-"""Real pictures that scikit-image ships, cut into what the tests need."""
+"""Real images that scikit-image ships, cut into what the tests need."""
 
 from functools import cache
 

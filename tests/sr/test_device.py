@@ -8,7 +8,7 @@ import pytest
 
 import upsight
 from tests.sr.photographs import stereo
-from upsight_common.optics import SCALES, Optics
+from upsight_common.degradation import SCALES, Degradation
 from upsight_sink.sr.workers import Workers
 
 torch = pytest.importorskip("torch", reason="needs the gpu extra: make test EXTRAS=test,gpu")
@@ -22,7 +22,7 @@ def clip(method, scale, device, workers):
     """A colour frame alone, the next with history, and one with a reference."""
     truth, reference, disparity = (view[:144, :192] for view in stereo(True))
     enhancer = upsight.Enhancer(scale, method, device=device, workers=Workers(workers))
-    lows = [Optics(scale, scale / 2).shoot(truth, 6, np.random.default_rng(seed)) for seed in range(3)]
+    lows = [Degradation(scale, scale / 2).shoot(truth, 6, np.random.default_rng(seed)) for seed in range(3)]
     return np.array([*map(enhancer.enhance, lows[:2]), enhancer.enhance(lows[2], reference, disparity)], int)
 
 

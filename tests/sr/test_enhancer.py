@@ -1,4 +1,4 @@
-"""The promises of `Enhancer`, through its public name, on real pictures."""
+"""The promises of `Enhancer`, through its public name, on real images."""
 
 import os
 import subprocess
@@ -10,17 +10,17 @@ import pytest
 
 import upsight
 from tests.sr.photographs import gain, photograph, stereo
+from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import psnr, quantize
-from upsight_common.optics import SCALES, Optics
 from upsight_sink.sr.workers import Workers
 
-HALF, THIRD = Optics(2, 1.0), Optics(3, 1.6)
+HALF, THIRD = Degradation(2, 1.0), Degradation(3, 1.6)
 learned = pytest.mark.parametrize("method", ["live", "best"])
 both_kinds = pytest.mark.parametrize("colour", [False, True], ids=["grey", "colour"])
 
 
-def shoot(optics, truth, noise=0, seed=0):
-    return optics.shoot(truth, noise, np.random.default_rng(seed))
+def shoot(degradation, truth, noise=0, seed=0):
+    return degradation.shoot(truth, noise, np.random.default_rng(seed))
 
 
 def jpeg(picture, quality):
@@ -38,7 +38,7 @@ def stereo_gain(reference, disparity=None, noise=0, method="live"):
 @pytest.mark.parametrize("scale", SCALES)
 def test_noisy_pictures_gain(method, colour, scale):
     truth = photograph(colour)
-    low = shoot(Optics(scale, scale / 2), truth, 10)
+    low = shoot(Degradation(scale, scale / 2), truth, 10)
     assert (
         gain(upsight.Enhancer(scale, method, scale / 2, 10).enhance(low), low, truth)
         > {2: 2.5, 3: 1.7, 4: 1.3}[scale]
@@ -172,7 +172,7 @@ def test_the_estimates_follow_the_camera():
     enhancer, reports = upsight.Enhancer(3), []
     for blur, noise in ((1.0, 2), (2.2, 12)):
         for seed in range(90):
-            enhancer.enhance(shoot(Optics(3, blur), stereo()[0][:192, :192], noise, seed))
+            enhancer.enhance(shoot(Degradation(3, blur), stereo()[0][:192, :192], noise, seed))
         reports.append(enhancer.report)
     assert reports[0].blur < 1.5 < reports[1].blur
     assert reports[0].noise < 4
@@ -182,7 +182,7 @@ def test_the_estimates_follow_the_camera():
 @pytest.mark.parametrize("blur", [1.0, 1.4])
 def test_a_reference_tells_the_blur(blur):
     truth, reference, _ = stereo()
-    low, enhancer = shoot(Optics(2, blur), truth), upsight.Enhancer(2)
+    low, enhancer = shoot(Degradation(2, blur), truth), upsight.Enhancer(2)
     declared = upsight.Enhancer(2, blur=blur).enhance(low, reference)
     assert psnr(enhancer.enhance(low, reference), truth) > psnr(declared, truth) - 0.6
     assert enhancer.report.blur == pytest.approx(blur, rel=0.1)
@@ -212,19 +212,19 @@ def page():
 
 HARD = {
     "clean": lambda: (photograph(True), HALF, None),
-    "sharp": lambda: (photograph(True), Optics(2, 0.5), None),
+    "sharp": lambda: (photograph(True), Degradation(2, 0.5), None),
     "dark": lambda: (photograph(True) // 12, HALF, None),
     "saturated": lambda: (cv2.convertScaleAbs(photograph(True), alpha=3), HALF, None),
     "compressed": lambda: (photograph(True), HALF, 15),
-    "text": lambda: (page(), Optics(2, 0.4), None),
+    "text": lambda: (page(), Degradation(2, 0.4), None),
 }
 
 
 @learned
 @pytest.mark.parametrize("kind", HARD)
 def test_the_defaults_never_lose_to_bicubic(method, kind):
-    truth, optics, quality = HARD[kind]()
-    low = jpeg(shoot(optics, truth), quality) if quality else shoot(optics, truth)
+    truth, degradation, quality = HARD[kind]()
+    low = jpeg(shoot(degradation, truth), quality) if quality else shoot(degradation, truth)
     assert gain(upsight.Enhancer(method=method).enhance(low), low, truth) > 0
 
 

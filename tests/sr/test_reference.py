@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.scenes import BARREL, FISHEYE, blotches, camera, photograph, room
+from upsight_common.degradation import Degradation
 from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import quantize
-from upsight_common.optics import Optics
 from upsight_sink.sr.reference import Reference
 
 SHAPE = (180, 240)
@@ -113,7 +113,7 @@ def test_metric_depth_without_cameras_is_no_geometry():
 
 def test_contradictions_are_named_and_a_right_rig_passes():
     truth, own, picture, other = views("converging")
-    pair, low = RIGS["converging"], Optics(2, 1).shoot(truth)
+    pair, low = RIGS["converging"], Degradation(2, 1).shoot(truth)
     swapped = CameraPair(pair.reference, pair.low)
     bumped = CameraPair(pair.low, camera("b", (0.2, 0.05, 0.1), (0.1, 0.1, 0.03), BARREL))
 
@@ -134,6 +134,6 @@ def test_contradictions_are_named_and_a_right_rig_passes():
 @pytest.mark.parametrize(("factor", "words"), [(-1, "wrong sign"), (0.25, "multiplied by 4")])
 def test_wrong_disparity_is_named(factor, words):
     truth, own, picture, _ = views("parallel")
-    low = Optics(2, 1).shoot(truth)
+    low = Degradation(2, 1).shoot(truth)
     assert Reference(picture, 86.4 / own).contradiction(low, 2) is None
     assert words in Reference(picture, factor * 86.4 / own).contradiction(low, 2)

@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
+from harness.network import Network
+from harness.website import Website
 from tests import borrower
-from tests.network import Network
-from tests.website import Website
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 import trustme
 
-from tests.network import PATIENCE, wait_until
-from tests.website import Website, basic
+from harness.network import PATIENCE, wait_until
+from harness.website import Website, basic
 from upsight_common.errors import InputError
+from upsight_sink.outputs.http.access import read_password
+from upsight_sink.outputs.http.server import MOST_CONNECTIONS, WebServer
 from upsight_sink.settings import SinkSettings
-from upsight_sink.streams import Census
-from upsight_sink.web.access import read_password
-from upsight_sink.web.server import MOST_CONNECTIONS, WebServer
+from upsight_sink.statistics import Statistics
 
 PATHS = (
     "/",
@@ -98,11 +98,11 @@ def test_unsafe_or_broken_settings_are_refused_before_any_port_opens(fields, wor
     monkeypatch.chdir(tmp_path)
     (tmp_path / "short").write_text("1234\n")
     with pytest.raises(InputError, match=words):
-        WebServer(SinkSettings.read(None, fields), Census())
+        WebServer(SinkSettings.read(None, fields), Statistics())
 
 
 def test_requiring_keys_closes_the_default_console(caplog):
-    with closing(WebServer(SinkSettings(require_keys=True), Census())) as server, caplog.at_level("INFO"):
+    with closing(WebServer(SinkSettings(require_keys=True), Statistics())) as server, caplog.at_level("INFO"):
         server.open()
         assert "upsight-http" not in [thread.name for thread in threading.enumerate()]
     assert "there is no console, since keys are required" in caplog.text

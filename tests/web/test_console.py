@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from tests.network import PATIENCE, picture, wait_until
-from tests.website import Website, decoded, flat
+from harness.network import PATIENCE, picture, wait_until
+from harness.website import Website, decoded, flat
 from upsight.demo.network import free_addresses
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.network import PATIENCE, picture, wait_until
+from harness.website import Website, decoded, flat
 from tests import borrower
-from tests.network import PATIENCE, picture, wait_until
-from tests.website import Website, decoded, flat
 from upsight_common.geometry.depth import Depth
-from upsight_sink.web.views import _paint_depth
+from upsight_sink.outputs.http.views import _paint_depth
 
 
 def test_a_snapshot_is_the_enhanced_picture(site, cameras):

@@ -57,7 +57,7 @@ def calibrate(
 ) -> None:
     """Make a rig file from views of a chessboard or ChArUco board.
 
-    upsight calibrate pictures/left pictures/right --board 9x6 --square 25
+    upsight calibrate images/left images/right --board 9x6 --square 25
 
     upsight calibrate 0 2 --names door,yard --square 25
     """
@@ -72,7 +72,7 @@ def calibrate(
     pattern = Board(two_counts(board, "--board", "9x6"), square / 1000, charuco, marker and marker / 1000)
     files = [] if sink else [found for text in cameras if (found := _pictures(text))]
     if files and len(files) < len(cameras):
-        raise InputError("give pictures for every camera, or videos and live sources for every camera")
+        raise InputError("give images for every camera, or videos and live sources for every camera")
     usual = cameras if sink else [f"cam{index}" for index in range(len(cameras))]
     if len(files) == 1:
         groups = split_by_camera(files[0])
@@ -87,7 +87,7 @@ def calibrate(
     sightings = Sightings(pattern, chosen)
     with progress_bar() as progress, ExitStack() as stack:
         if files:
-            _search_pictures(sightings, files, progress)
+            _search_images(sightings, files, progress)
         else:
             feeds = _streams(cameras, sink, stack) if sink else _sources(cameras, size or [], stack)
             _watch(sightings, feeds, views, progress)
@@ -100,25 +100,25 @@ def calibrate(
 
 
 def _pictures(text: str) -> list[Path]:
-    """The pictures of a folder or pattern; none if `text` is some other source."""
+    """The images of a folder or pattern; none if `text` is some other source."""
     from natsort import natsorted
 
-    from upsight_common.files import PICTURE_SUFFIXES, list_pictures
+    from upsight_common.files import IMAGE_SUFFIXES, list_images
 
     if not text.isdecimal() and Path(text).is_dir():
-        return list_pictures(Path(text))
-    if Path(text).is_file() and Path(text).suffix.lower() in PICTURE_SUFFIXES:
-        raise InputError(f"{text} is one picture: give a folder, or a pattern in quotes such as 'left*.jpg'")
+        return list_images(Path(text))
+    if Path(text).is_file() and Path(text).suffix.lower() in IMAGE_SUFFIXES:
+        raise InputError(f"{text} is one image: give a folder, or a pattern in quotes such as 'left*.jpg'")
     found = natsorted(map(Path, glob.glob(text)))  # noqa: PTH207 (Path.glob takes no absolute pattern)
-    return [path for path in found if path.suffix.lower() in PICTURE_SUFFIXES]
+    return [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
-def _search_pictures(sightings: "Sightings", files: list[list[Path]], progress: "Progress") -> None:
+def _search_images(sightings: "Sightings", files: list[list[Path]], progress: "Progress") -> None:
     from upsight_common.calibration.sightings import pair_files
-    from upsight_common.files import read_picture
+    from upsight_common.files import read_image
 
     for instant in progress.track(pair_files(files), description="Finding the board"):
-        sightings.add([read_picture(file) if file else None for file in instant])
+        sightings.add([read_image(file) if file else None for file in instant])
 
 
 def _sources(texts: list[str], sizes: list[str], stack: ExitStack) -> list[Callable[[], "Image"]]:

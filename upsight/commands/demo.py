@@ -22,7 +22,7 @@ def demo(
     ] = False,
     method: Annotated[str, typer.Option(help="live, best, paper or bicubic.")] = "live",
     output: Annotated[
-        Path, typer.Option("--output", "-o", help="Where to save a side-by-side picture.")
+        Path, typer.Option("--output", "-o", help="Where to save a side-by-side image.")
     ] = Path("upsight-demo.png"),
 ) -> None:
     """Run three simulated cameras, a sink and a subscriber on this machine, and score the result.

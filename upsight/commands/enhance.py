@@ -28,9 +28,9 @@ def _rig_option(help: str, metavar: str = "FILE") -> Any:
 
 def enhance(
     source: Annotated[
-        Path, typer.Argument(metavar="IN", help="A picture, a folder of pictures, a video or a recording.")
+        Path, typer.Argument(metavar="IN", help="An image, a folder of images, a video or a recording.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="A picture, a folder, or an .mp4 or .webm.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="An image, a folder, or an .mp4 or .webm.")],
     scale: Annotated[
         int | None, typer.Option(min=2, max=4, help="By default 2, or what the reference's size implies.")
     ] = None,
@@ -42,17 +42,17 @@ def enhance(
         float | None, typer.Option(min=0, help="The noise in 8-bit grey levels; estimated if left out.")
     ] = None,
     separate: Annotated[
-        bool, typer.Option("--separate", help="A folder's pictures are not successive frames of one camera.")
+        bool, typer.Option("--separate", help="A folder's images are not successive frames of one camera.")
     ] = False,
     rate: Annotated[
-        float, typer.Option(min=0.01, max=1000, help="Frames a second, for pictures to video.")
+        float, typer.Option(min=0.01, max=1000, help="Frames a second, for images to video.")
     ] = 30,
     stream: Annotated[str | None, typer.Option(help="Which, if a recording has several.")] = None,
     device: Device = None,
     ray: Ray = None,
     reference: Annotated[
         list[Path] | None,
-        _rig_option("That view: a picture, folder, video, or stream of IN. Repeat it for two."),
+        _rig_option("That view: an image, folder, video, or stream of IN. Repeat it for two."),
     ] = None,
     disparity: Annotated[
         list[Path] | None, _rig_option("Of IN, in output pixels: x in the reference = x - disparity.")
@@ -79,7 +79,7 @@ def enhance(
         str | None, _rig_option("m, cm or mm, for a rig whose files do not say.", "UNIT")
     ] = None,
 ) -> None:
-    """Enhance a picture, a folder of pictures, a video file or a recording.
+    """Enhance an image, a folder of images, a video file or a recording.
 
     upsight enhance door.mp4 -o sharp.mp4 --scale 3
 

@@ -19,18 +19,20 @@ def _protocol_option(*names: str, **settings: Any) -> Any:
 def evaluate(
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH...", help="Sharp pictures, videos, stereo scenes, or folders of them."),
+        typer.Argument(metavar="PATH...", help="Sharp images, videos, stereo scenes, or folders of them."),
     ],
     method: Annotated[
         list[str] | None, typer.Option(help="Repeat it, or list several as a,b. By default all.")
     ] = None,
-    scale: Annotated[int, _protocol_option(min=2, max=4, help="How many times smaller the low view is.")] = 2,
+    scale: Annotated[
+        int, _protocol_option(min=2, max=4, help="How many times smaller the low-resolution frame is.")
+    ] = 2,
     blur: Annotated[
         float | None, _protocol_option(help="Gaussian blur in true pixels; by default half the scale.")
     ] = None,
     noise: Annotated[float, _protocol_option(help="White noise in 8-bit grey levels.")] = 0,
     jpeg: Annotated[
-        int | None, _protocol_option(min=1, max=100, help="Compress the small picture at this quality.")
+        int | None, _protocol_option(min=1, max=100, help="Compress the small image at this quality.")
     ] = None,
     luma: Annotated[bool, _protocol_option("--luma", help="Use BT.601 luma alone, as papers do.")] = False,
     blind: Annotated[
@@ -41,7 +43,7 @@ def evaluate(
     ] = False,
     seed: Annotated[int, _protocol_option(min=0, help="Of the noise.")] = 0,
     sequence: Annotated[
-        bool, typer.Option("--sequence", help="A folder's pictures are successive frames of one camera.")
+        bool, typer.Option("--sequence", help="A folder's images are successive frames of one camera.")
     ] = False,
     frames: Annotated[int, typer.Option(min=1, help="How many frames of a video or sequence to use.")] = 10,
     device: Device = None,
@@ -50,18 +52,18 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Save crops of the results, side by side.")
     ] = None,
 ) -> None:
-    """Degrade true pictures, restore them, and compare the methods by PSNR, SSIM and time.
+    """Degrade true images, restore them, and compare the methods by PSNR, SSIM and time.
 
     upsight evaluate photos/ --scale 3 --noise 10 --sheet crops.png
     """
     from rich.console import Console
 
-    from upsight_common.files import PICTURE_SUFFIXES, refuse_overwriting
-    from upsight_sink.evaluation import report
-    from upsight_sink.evaluation.protocol import Protocol
-    from upsight_sink.evaluation.run import Evaluator
-    from upsight_sink.evaluation.scenes import find_scenes
-    from upsight_sink.offline.pictures import Bitmap, save_picture
+    from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting
+    from upsight_sink.offline.evaluation import report
+    from upsight_sink.offline.evaluation.protocol import Protocol
+    from upsight_sink.offline.evaluation.run import Evaluator
+    from upsight_sink.offline.evaluation.scenes import find_scenes
+    from upsight_sink.offline.images import Bitmap, save_image
     from upsight_sink.sr.device import CPU
     from upsight_sink.sr.method import METHODS
 
@@ -71,8 +73,8 @@ def evaluate(
     evaluator = Evaluator(protocol, methods, device or CPU)
     scenes = [scene for path in paths for scene in find_scenes(path, sequence)]
     if sheet:
-        if sheet.suffix.lower() not in PICTURE_SUFFIXES:
-            raise InputError(f"--sheet must name a picture, such as crops.png, not {sheet}")
+        if sheet.suffix.lower() not in IMAGE_SUFFIXES:
+            raise InputError(f"--sheet must name an image, such as crops.png, not {sheet}")
         refuse_overwriting([sheet], [file for scene in scenes for file in scene.files])
 
     results = []
@@ -94,6 +96,6 @@ def evaluate(
         print(protocol)
         Console().print(report.as_table(results))
     if sheet:
-        save_picture(Bitmap(report.as_sheet(results)), sheet)
+        save_image(Bitmap(report.as_sheet(results)), sheet)
     if len(results) < len(scenes):
         raise InputError(f"{len(scenes) - len(results)} of {len(scenes)} scenes could not be scored")

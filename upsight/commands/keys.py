@@ -42,7 +42,7 @@ def add(
 
     upsight keys add laptop --viewer
     """
-    from upsight_common.link.keys import Keyring
+    from upsight_common.transport.keys import Keyring
 
     address = address or f"tcp://{socket.gethostname()}:{5552 if viewer else 5551}"
     output = output or Path(f"{name}.key")
@@ -59,7 +59,7 @@ def list_keys(folder: Folder = None) -> None:
 
     upsight keys list
     """
-    from upsight_common.link.keys import Keyring
+    from upsight_common.transport.keys import Keyring
 
     keyring = Keyring(folder)
     keyring.own_key()  # A folder that we may not read is an error, not an empty list.
@@ -77,7 +77,7 @@ def revoke(name: Annotated[str, typer.Argument(help="Of the key.")], folder: Fol
 
     upsight keys revoke door
     """
-    from upsight_common.link.keys import Keyring
+    from upsight_common.transport.keys import Keyring
 
     Keyring(folder).revoke(name)
     typer.echo(f"Revoked {name}.")

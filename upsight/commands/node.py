@@ -16,7 +16,7 @@ def node(
     source: Annotated[
         str | None,
         typer.Option(
-            help="A camera index (by default 0), a video file, a folder of pictures, a recording, "
+            help="A camera index (by default 0), a video file, a folder of images, a recording, "
             "rtsp://..., http://..., "
             "picamera, jetson, realsense or gstreamer:PIPELINE."
         ),
@@ -30,14 +30,17 @@ def node(
     view: Annotated[
         str | None, typer.Option(help="low (the default) is enhanced; high is a reference; or both.")
     ] = None,
-    shrink: Annotated[int | None, typer.Option(help="Make the low view 2, 3 or 4 times smaller.")] = None,
+    shrink: Annotated[
+        int | None, typer.Option(help="Make the low-resolution frame 2, 3 or 4 times smaller.")
+    ] = None,
     blur: Annotated[
         float | None, typer.Option(help="In output pixels: the camera's, or the one that --shrink applies.")
     ] = None,
     rate: Annotated[float | None, typer.Option(help="Frames a second; by default the source's.")] = None,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="To ask of the source.")] = None,
     low_size: Annotated[
-        str | None, typer.Option(metavar="WxH", help="Of a low view that the camera's hardware makes.")
+        str | None,
+        typer.Option(metavar="WxH", help="Of a low-resolution frame that the camera's hardware makes."),
     ] = None,
     loop: Annotated[bool, typer.Option("--loop", help="Start a file or folder again at its end.")] = False,
     codec: Annotated[str | None, typer.Option(help="jpeg (the default), lossless, png or raw.")] = None,
@@ -49,7 +52,7 @@ def node(
     depth_range: Annotated[str | None, typer.Option(metavar="NEAR,FAR", help="Of inverse depth.")] = None,
     json_logs: JsonLogs = False,
 ) -> None:
-    """Publish a camera, a video file or a folder of pictures to a sink.
+    """Publish a camera, a video file or a folder of images to a sink.
 
     upsight node --name door --source 0 --shrink 2
 

@@ -40,16 +40,16 @@ def record(
 
     upsight record --enhanced -o footage --rotate 200
     """
-    from upsight_common.link.target import Target, read_key
+    from upsight_common.client.subscriber import viewer_hello
     from upsight_common.logs import start_logging
     from upsight_common.recording.recorder import Recorder
     from upsight_common.recording.writer import RecordingWriter
     from upsight_common.service import on_stop_signal
-    from upsight_common.subscriber import viewer_hello
+    from upsight_common.transport.target import Target, read_key
 
     hello = viewer_hello(streams or (), raw, "png" if lossless else None)
     if raw and lossless:
-        raise InputError("a raw recording keeps the nodes' pictures as they are: --lossless needs --enhanced")
+        raise InputError("a raw recording keeps the nodes' images as they are: --lossless needs --enhanced")
     if not (rotate > 0 and seconds >= 0):
         raise InputError("--rotate and --seconds take positive numbers, as in --rotate 500 --seconds 60")
     start_logging(json_logs)

@@ -26,9 +26,9 @@ def watch(
     upsight watch door --key laptop.key
     """
     from upsight.demo.meter import Meter
+    from upsight_common.client.subscriber import Subscriber
     from upsight_common.frames import Frame
     from upsight_common.logs import start_logging
-    from upsight_common.subscriber import Subscriber
 
     start_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

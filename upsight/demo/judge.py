@@ -1,4 +1,4 @@
-"""Scoring a simulated camera's enhanced frames against the true picture."""
+"""Scoring a simulated camera's enhanced frames against the true image."""
 
 import math
 import time

@@ -28,5 +28,5 @@ class Meter:
 
     @property
     def latency_ms(self) -> float:
-        """The median, from capture to the decoded picture."""
+        """The median, from capture to the decoded image."""
         return 1000 * statistics.median(self._latencies)

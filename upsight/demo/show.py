@@ -14,9 +14,9 @@ from rich.table import Table
 from upsight.demo.judge import Judge
 from upsight.demo.meter import Meter
 from upsight.demo.network import Network
+from upsight_common.client.subscriber import Subscriber
 from upsight_common.files import naming, replacing
 from upsight_common.frames import Frame
-from upsight_common.subscriber import Subscriber
 
 ENHANCED = ("left", "noisy")
 

@@ -1,4 +1,4 @@
-"""Rigs from the calibration files that people have, and from pictures of a board."""
+"""Rigs from the calibration files that people have, and from images of a board."""
 
 from upsight_common.calibration.reading import read_rig
 

@@ -1,4 +1,4 @@
-"""Finding the corners of a printed board in a picture."""
+"""Finding the corners of a printed board in an image."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from upsight_common.errors import InputError
 from upsight_common.images import Image, grey_level, quantize
 
 SEARCH_SIDE = 1280
-"""Larger pictures are searched at this size, and their corners refined at their own."""
+"""Larger images are searched at this size, and their corners refined at their own."""
 FEWEST_CORNERS = 8
 
 

@@ -58,7 +58,7 @@ class Fields(dict[str, Any]):
         return numbers.reshape(shape or -1)
 
     def size(self, *keys: str) -> Size | None:
-        """A picture size, from one key with two numbers or from two keys."""
+        """An image size, from one key with two numbers or from two keys."""
         if not self.first(*keys):
             return None
         width, height = np.concatenate([self.numbers(key, 2 // len(keys)) for key in keys])

@@ -1,4 +1,4 @@
-"""Gathering views of a board, from pictures or from running cameras."""
+"""Gathering views of a board, from images or from running cameras."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,7 @@ from upsight_common.images import Image
 View: TypeAlias = tuple[Image | None, ...]
 """The board's corners in each camera at one instant."""
 
-# Both as shares of the picture's width.
+# Both as shares of the image's width.
 STILL, NEW_POSE = 0.004, 0.04
 
 
@@ -30,7 +30,7 @@ class Sightings:
     _previous: View | None = None
 
     def add(self, pictures: Sequence[Image | None]) -> None:
-        """Take the pictures of one instant, in the order of `names`."""
+        """Take the images of one instant, in the order of `names`."""
         self.views.append(self._find(pictures))
 
     def offer(self, pictures: Sequence[Image]) -> str:
@@ -54,7 +54,7 @@ class Sightings:
             if picture is not None:
                 size = picture.shape[1], picture.shape[0]
                 if self.sizes.setdefault(name, size) != size:
-                    raise InputError(f"the pictures of {name} differ in size: {self.sizes[name]} and {size}")
+                    raise InputError(f"the images of {name} differ in size: {self.sizes[name]} and {size}")
         return tuple(None if picture is None else self.board.find(picture) for picture in pictures)
 
     def _movement(self, view: View, other: View) -> float:
@@ -85,6 +85,6 @@ def pair_files(cameras: Sequence[Sequence[Path]]) -> list[tuple[Path | None, ...
     ]
     if any(len(found) < len(files) for found, files in zip(numbered, cameras, strict=True)):
         raise InputError(
-            "the cameras have unequal numbers of pictures, and no numbers in their names pair them"
+            "the cameras have unequal numbers of images, and no numbers in their names pair them"
         )
     return [tuple(found.get(number) for found in numbered) for number in sorted(set().union(*numbered))]

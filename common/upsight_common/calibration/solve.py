@@ -17,7 +17,7 @@ from upsight_common.images import Image
 FEWEST_VIEWS = 5
 LEAST_TILT_DEGREES = 15
 WORST_ERROR = 0.003
-"""As a share of the picture's width: two pixels in 640."""
+"""As a share of the image's width: two pixels in 640."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def solve(sightings: Sightings, fisheye: bool = False) -> tuple[Rig, list[Fit]]:
         seen = [corners for view in sightings.views if (corners := view[index]) is not None]
         if len(seen) < FEWEST_VIEWS:
             raise InputError(
-                f"{name} shows the board in {len(seen)} pictures, and {FEWEST_VIEWS} are needed. "
+                f"{name} shows the board in {len(seen)} images, and {FEWEST_VIEWS} are needed. "
                 f"Does it have {board.corners[0]}x{board.corners[1]} inner corners, "
                 "one fewer than its squares each way?"
             )
@@ -62,12 +62,12 @@ def _solve_lens(name: str, size: Size, board: Board, seen: list[Image], fisheye:
             flags = home.CALIB_RECOMPUTE_EXTRINSIC | home.CALIB_FIX_SKEW
             fitted = cv2.fisheye.calibrate(points, pixels, size, unknown, unknown, flags=flags)
         else:
-            # A third radial term is barely held by a few views, and bends the picture's corners wildly.
+            # A third radial term is barely held by a few views, and bends the image's corners wildly.
             flags = cv2.CALIB_FIX_K3 if len(seen) < 25 else 0
             fitted = cv2.calibrateCamera(points, pixels, size, unknown, unknown, flags=flags)
     except cv2.error as error:
         raise InputError(
-            f"{name}: the views fix no lens; tilt the board more, and cover the picture"
+            f"{name}: the views fix no lens; tilt the board more, and cover the image"
         ) from error
     rms, matrix, coefficients, turns, _ = fitted
     if not rms < WORST_ERROR * max(*size, 640):
@@ -113,7 +113,7 @@ def _solve_pose(
             return posed, Fit(subject, len(views), rms)
         del views[int(np.argmax(misses))]
     raise InputError(
-        f"{subject} agree on no pose: their pictures must be taken in pairs, with the cameras fixed to each "
+        f"{subject} agree on no pose: their images must be taken in pairs, with the cameras fixed to each "
         "other and the board still"
     )
 

@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from upsight_common.degradation import SCALES
 from upsight_common.errors import InputError
 from upsight_common.geometry.lens import Lens
 from upsight_common.images import Image
-from upsight_common.optics import SCALES
 
 Size: TypeAlias = tuple[int, int]
 """(width, height)"""
@@ -28,7 +28,7 @@ class Camera:
     rotation: Image = field(default_factory=lambda: np.eye(3))
     translation: Image = field(default_factory=lambda: np.zeros(3))
     size: Size | None = None
-    """Of the pictures that `matrix` describes, where it is known."""
+    """Of the images that `matrix` describes, where it is known."""
 
     def __post_init__(self) -> None:
         for part, shape in (("matrix", (3, 3)), ("rotation", (3, 3)), ("translation", (3,))):
@@ -43,7 +43,7 @@ class Camera:
         if not np.allclose(self.rotation @ self.rotation.T, np.eye(3), atol=1e-2):
             raise InputError(f"camera {self.name}: its rotation is not a rotation matrix")
         if self.size is not None and min(self.size) < 1:
-            raise InputError(f"camera {self.name}: its picture size {self.size} must be positive")
+            raise InputError(f"camera {self.name}: its image size {self.size} must be positive")
 
     @property
     def fx(self) -> float:
@@ -66,7 +66,7 @@ class Camera:
         return np.linalg.solve(self.rotation, -self.translation)
 
     def resized(self, size: Size) -> "Camera":
-        """The same camera, for pictures of `size` that show the same field of view."""
+        """The same camera, for images of `size` that show the same field of view."""
         across, down = self._ratios(size)
         zoom = np.array([[across, 0, (across - 1) / 2], [0, down, (down - 1) / 2], [0, 0, 1]])
         return replace(self, matrix=zoom @ self.matrix, size=size)
@@ -92,13 +92,13 @@ class Camera:
             ratio = min(USUAL_RATIOS, key=lambda usual: abs(math.log(usual / rough)))
             return ratio, ratio
         for ratio in USUAL_RATIOS:
-            # A low view loses the rows and columns that fill no whole block: that is a crop, not a zoom.
+            # An LR frame loses the rows and columns that fill no whole block: that is a crop, not a zoom.
             if all(0 <= old * ratio - new < max(SCALES) for old, new in zip(self.size, size, strict=True)):
                 return ratio, ratio
         across, down = size[0] / self.size[0], size[1] / self.size[1]
         if abs(across / down - 1) > 0.02:
             raise InputError(
                 f"camera {self.name} was calibrated at {self.size[0]}x{self.size[1]}, which has another "
-                f"shape than its {size[0]}x{size[1]} pictures: calibrate it in the mode that it runs in"
+                f"shape than its {size[0]}x{size[1]} images: calibrate it in the mode that it runs in"
             )
         return across, down

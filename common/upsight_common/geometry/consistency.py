@@ -1,4 +1,4 @@
-"""Whether a calibration and its depth agree with the pictures, and if not, the likely reason."""
+"""Whether a calibration and its depth agree with the images, and if not, the likely reason."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from upsight_common.images import Image, grey_level, quantize
 LONGEST_SIDE = 640
 FEWEST_MATCHES = 25
 TOLERANCE = 0.012
-"""Of the picture's width. Matching mends smaller errors, which every calibration has."""
+"""Of the image's width. Matching mends smaller errors, which every calibration has."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class _Fit:
     depth_share: float = 1.0
     """Those that the depth map explains too."""
     factor: float = 1.0
-    """Parallax in the pictures over parallax in the depth map, if one factor reconciles them."""
+    """Parallax in the images over parallax in the depth map, if one factor reconciles them."""
 
 
 def contradiction(
@@ -34,7 +34,7 @@ def contradiction(
     low_depth: Depth | None = None,
     reference_depth: Depth | None = None,
 ) -> str | None:
-    """A sentence for the user, or None if all agrees or the pictures share too little to tell."""
+    """A sentence for the user, or None if all agrees or the images share too little to tell."""
     here, there = matches(low, scale, reference)
     if len(here) < FEWEST_MATCHES:
         return None
@@ -72,21 +72,21 @@ def contradiction(
     explains_more = swapped.share > given.share + 0.15 or swapped.depth_share > given.depth_share + 0.4
     if explains_more and swapped.share > max(0.7, given.share - 0.02):
         return (
-            f"the cameras look swapped: the low view fits camera {cameras.reference.name} "
+            f"the cameras look swapped: the low-resolution frame fits camera {cameras.reference.name} "
             f"and the reference fits camera {cameras.low.name}"
         )
     if given.share < 0.4:
         return (
             f"the calibration of cameras {cameras.low.name} and {cameras.reference.name} fits only "
-            f"{given.share:.0%} of the points that the pictures share: check the cameras' order, whether "
-            "the pictures are raw or rectified, and whether a camera has moved"
+            f"{given.share:.0%} of the points that the images share: check the cameras' order, whether "
+            "the images are raw or rectified, and whether a camera has moved"
         )
     return _about_distance(given) if given.depth_share < 0.3 else None
 
 
 def _about_disparity(fit: _Fit) -> str | None:
     if fit.share < 0.4:
-        return "disparity needs rectified pictures, but the points that these share lie in different rows"
+        return "disparity needs rectified images, but the points that these share lie in different rows"
     if fit.depth_share >= 0.3:
         return None
     if fit.factor < 0:
@@ -97,12 +97,12 @@ def _about_disparity(fit: _Fit) -> str | None:
         return (
             f"the disparity's unit looks wrong: it fits if multiplied by {fit.factor:.3g} into output pixels"
         )
-    return "the disparity does not fit the pictures"
+    return "the disparity does not fit the images"
 
 
 def _about_distance(fit: _Fit) -> str:
     if not fit.factor > 0:
-        return "the depth does not fit the pictures: check which view it belongs to, its unit and its range"
+        return "the depth does not fit the images: check which view it belongs to, its unit and its range"
     times, way = (fit.factor, "far") if fit.factor > 1 else (1 / fit.factor, "near")
     return (
         f"a unit of length looks wrong: the depth puts the scene {float(f'{times:.2g}'):g} times too {way} "
@@ -111,7 +111,7 @@ def _about_distance(fit: _Fit) -> str:
 
 
 def matches(low: Image, scale: int, reference: Image) -> tuple[Image, Image]:
-    """Points that both pictures show and that agree on some rig, as (count, 2) output pixels in each."""
+    """Points that both images show and that agree on some rig, as (count, 2) output pixels in each."""
     zoom = min(1.0, LONGEST_SIDE / max(low.shape[:2]))
     here, here_marks = _features(low, zoom)
     there, there_marks = _features(reference, min(zoom / scale, 2 * LONGEST_SIDE / max(reference.shape[:2])))

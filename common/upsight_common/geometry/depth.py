@@ -18,7 +18,7 @@ class Depth:
     """A map that covers the whole of its view, at any resolution.
 
     - `mm`, `m`: distance along the optical axis.
-    - `disparity`: in output pixels, so that x in the reference = x in the low view - disparity.
+    - `disparity`: in output pixels, so that x in the reference = x in the LR frame - disparity.
     - `inverse`: levels that are linear in 1/distance. The highest level lies at `limits[0]` and zero at
       `limits[1]`, in the calibration's unit of length. Such a map has no holes.
 

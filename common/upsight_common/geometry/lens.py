@@ -37,7 +37,7 @@ class Lens:
         if self.is_ideal:
             return x, y
         squared = x * x + y * y
-        # Far outside the calibrated field the polynomial turns back, and would land in the picture again.
+        # Far outside the calibrated field the polynomial turns back, and would land in the image again.
         squared[squared > float(self._profile[0][-1]) ** 2] = np.nan
         gain = self._gain(squared)
         shift_x, shift_y = self._shift(x, y, squared)

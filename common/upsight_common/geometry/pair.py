@@ -28,7 +28,7 @@ class CameraPair:
 
 
 class Views:
-    """A pair at one set of sizes: a low view of `shape` cells, each `scale` output pixels wide."""
+    """A pair at one set of sizes: an LR frame of `shape` cells, each `scale` output pixels wide."""
 
     def __init__(self, pair: CameraPair, shape: tuple[int, int], scale: int, reference_size: Size) -> None:
         self._pair, self._scale = pair, scale
@@ -41,7 +41,7 @@ class Views:
     def inward(self) -> Transfer:
         low, reference = self.outward.source, self.outward.target
         assert reference.size is not None
-        # Cells that span the same angle as the low view's leave no gaps there.
+        # Cells that span the same angle as the LR frame's leave no gaps there.
         cell = self._scale * reference.fx / low.fx
         rows, columns = (
             max(1, min(round(pixels / cell), 2 * cells))
@@ -59,11 +59,11 @@ class Views:
         return np.divide(1.0 if depth.unit == "inverse" else self._pair.metres, numbers, numbers)
 
     def to_low(self, nearness: Image) -> Image:
-        """The reference's nearness, rendered into the low view."""
+        """The reference's nearness, rendered into the LR frame."""
         return self.inward.render(nearness, self.outward.shape, self._jump)
 
     def to_reference(self, nearness: Image) -> Image:
-        """The low view's nearness, rendered into the reference."""
+        """The LR frame's nearness, rendered into the reference."""
         return self.outward.render(nearness, self.inward.shape, self._jump)
 
     def flow(self, nearness: Image) -> Image:

@@ -21,7 +21,7 @@ class Rig:
     rectified: tuple[Camera, ...] = ()
     """The same cameras, as they appear after rectification, where the files describe that."""
     usually_rectified: bool = False
-    """Whether the pictures that go with this kind of file are the rectified ones."""
+    """Whether the images that go with this kind of file are the rectified ones."""
     world_depth: bool = False
     """See `CameraPair.world_depth`."""
     doubt: str | None = None
@@ -71,7 +71,7 @@ class Rig:
             self.camera(low), self.camera(reference), METRES[self.unit or "m"], self.world_depth
         )
         if pair.low.name == pair.reference.name:
-            raise InputError(f"the low view and the reference are both camera {pair.low.name}")
+            raise InputError(f"the low-resolution frame and the reference are both camera {pair.low.name}")
         if not pair.baseline and (pair.low.rotation == pair.reference.rotation).all():
             raise InputError(
                 f"the calibration does not say where camera {pair.reference.name} stands against camera "

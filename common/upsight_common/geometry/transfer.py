@@ -10,7 +10,7 @@ _CRACK = np.ones((2, 2), np.uint8)
 
 
 class Transfer:
-    """From a grid of `shape` cells that tile the `source` camera's picture, into the `target` camera.
+    """From a grid of `shape` cells that tile the `source` camera's image, into the `target` camera.
 
     The ray r at nearness w is the point r / w, which the target sees in the direction R r + t w.
     R r never changes, so that a frame costs a few multiply-adds and one division for each cell.
@@ -73,7 +73,7 @@ class Transfer:
         return nearness
 
     def at(self, cells: Image, points: Image) -> Image:
-        """The values of a grid at (count, 2) points of the source's picture."""
+        """The values of a grid at (count, 2) points of the source's image."""
         assert self.source.size is not None
         counts = np.array(self.shape[::-1])
         column, row = np.clip((points + 0.5) * counts / self.source.size, 0, counts - 1).astype(int).T

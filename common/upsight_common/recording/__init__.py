@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from upsight_common.files import PICTURE_SUFFIXES
+from upsight_common.files import IMAGE_SUFFIXES
 
 SUFFIX = ".mcap"
 MOST_AGE = 60.0
@@ -11,8 +11,8 @@ MOST_AGE = 60.0
 
 
 def is_recording(path: Path) -> bool:
-    """An MCAP file that exists, or a folder that has some and no pictures. Any text may be asked about."""
+    """An MCAP file that exists, or a folder that has some and no images. Any text may be asked about."""
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises on a name that is too long)
         suffixes = {file.suffix.lower() for file in path.glob("[!.]*")}
-        return SUFFIX in suffixes and suffixes.isdisjoint(PICTURE_SUFFIXES)
+        return SUFFIX in suffixes and suffixes.isdisjoint(IMAGE_SUFFIXES)
     return path.suffix.lower() == SUFFIX and os.path.lexists(path)

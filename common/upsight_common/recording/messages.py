@@ -1,4 +1,4 @@
-"""A frame to MCAP messages and back: one for each picture, and then a description that completes it."""
+"""A frame to MCAP messages and back: one for each image, and then a description that completes it."""
 
 import json
 import sys
@@ -11,9 +11,10 @@ from foxglove_schemas_protobuf.RawImage_pb2 import RawImage
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from upsight_common import wire
-from upsight_common.codecs import Codec, MalformedError, PixelFormat
+from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame, Picture
+from upsight_common.media.codecs import Codec, PixelFormat
+from upsight_common.transport import wire
 
 VERSION = 1
 """Of the recordings' format. Every later release must read every earlier version."""
@@ -46,7 +47,7 @@ JSON_SCHEMA = {
 
 
 def images(frame: Frame, nanoseconds: int) -> Iterator[tuple[str, ImageMessage]]:
-    """By role. Raises MalformedError if a picture that must be converted is damaged."""
+    """By role. Raises MalformedError if an image that must be converted is damaged."""
     timestamp = Timestamp(seconds=nanoseconds // 10**9, nanos=nanoseconds % 10**9)
     for role, picture in frame.pictures.items():
         layout, codec = picture.layout, _stored_codec(picture)

@@ -17,12 +17,11 @@ from mcap.stream_reader import StreamReader, breakup_chunk
 from mcap.writer import MCAP0_MAGIC
 from natsort import natsorted
 
-from upsight_common.codecs import MalformedError
-from upsight_common.errors import InputError
+from upsight_common.errors import InputError, MalformedError
 from upsight_common.files import naming
 from upsight_common.frames import Frame
 from upsight_common.limits import MAX_PART_BYTES, check_name
-from upsight_common.logs import Complaints
+from upsight_common.logs import RateLimitedLog
 from upsight_common.recording import MOST_AGE, SUFFIX, messages
 
 log = logging.getLogger(__name__)
@@ -45,7 +44,7 @@ class Recording:
         self.counts = Counter[str]()
         """Frames of each stream."""
         self.roles = defaultdict[str, set[str]](set)
-        self._complaints = Complaints(log)
+        self._warnings = RateLimitedLog(log)
         for file in self.files:
             with naming(file):
                 self._survey(file)
@@ -82,7 +81,7 @@ class Recording:
                     parts = pictures.pop((stream, message.sequence), {})
                     yield messages.assemble(stream, message.data, parts, timeline.place(message.log_time))
                 except MalformedError as error:
-                    self._complaints.warn((file, "frame"), f"{file}: passing over a frame: {error}")
+                    self._warnings.warn((file, "frame"), f"{file}: passing over a frame: {error}")
 
     def _survey(self, file: Path) -> None:
         channels, counts = _index(file) or self._scan(file)
@@ -125,11 +124,11 @@ class Recording:
                     elif (inner := _unpack(record)) is not None:
                         yield from inner
                     elif stream.peek(1):
-                        self._complaints.warn((file, "chunk"), f"{file}: passing over a damaged stretch")
+                        self._warnings.warn((file, "chunk"), f"{file}: passing over a damaged stretch")
             except _DAMAGE:
                 share = f"{stream.tell() / max(1, file.stat().st_size):.0%}"
                 news = f"is damaged from {share} on" if stream.peek(1) else "was cut short"
-                self._complaints.warn((file, "end"), f"{file} {news}; reading what comes before that")
+                self._warnings.warn((file, "end"), f"{file} {news}; reading what comes before that")
 
 
 class _Timeline:

@@ -8,17 +8,16 @@ from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from upsight_common import wire
-from upsight_common.codecs import MalformedError
-from upsight_common.errors import UpsightError
+from upsight_common.errors import MalformedError, UpsightError
 from upsight_common.frames import Frame, Reason
-from upsight_common.link.dialer import Client, Dialer
-from upsight_common.link.drops import Gate, Ledger
-from upsight_common.link.session import Session
-from upsight_common.link.target import Target
-from upsight_common.logs import Complaints
+from upsight_common.logs import RateLimitedLog
 from upsight_common.recording import MOST_AGE
 from upsight_common.recording.writer import RecordingWriter
+from upsight_common.transport import wire
+from upsight_common.transport.dialer import Client, Dialer
+from upsight_common.transport.drops import Gate, Ledger
+from upsight_common.transport.session import Session
+from upsight_common.transport.target import Target
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ class Recorder:
         self._backlog = _Backlog()
         self.dropped = self._backlog.dropped
         self._dialer = Dialer(target, hello, self._backlog)
-        self._complaints = Complaints(log)
+        self._warnings = RateLimitedLog(log)
         self._stopping = False
 
     def run(self, seconds: float) -> None:
@@ -73,7 +72,7 @@ class Recorder:
                 self._writer.write(frame)
             except MalformedError as error:
                 self.dropped["malformed"] += 1
-                self._complaints.warn(frame.stream, f"dropped a frame of {frame.stream}: {error}")
+                self._warnings.warn(frame.stream, f"dropped a frame of {frame.stream}: {error}")
         self._writer.sync()
         return frame is not None
 
@@ -87,7 +86,7 @@ class _Backlog(Client):
         self._ledgers = defaultdict[str, Ledger](lambda: Ledger(self.dropped))
         self._frames = queue.SimpleQueue[tuple[Frame, int]]()
         self._bytes_in = self._bytes_out = 0
-        self._complaints = Complaints(log)
+        self._warnings = RateLimitedLog(log)
 
     def take(self, timeout: float) -> Frame | None:
         try:
@@ -103,7 +102,7 @@ class _Backlog(Client):
         ledger = self._ledgers[frame.stream]
         if self._bytes_in - self._bytes_out > BACKLOG_BYTES:
             ledger.drop(frame, "slow_reader")
-            self._complaints.warn("slow", "writing cannot keep up, and frames are dropped: record less")
+            self._warnings.warn("slow", "writing cannot keep up, and frames are dropped: record less")
             return
         if not -1 < frame.age < MOST_AGE:
             frame = replace(frame, moment=time.monotonic())

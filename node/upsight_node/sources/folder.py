@@ -1,4 +1,4 @@
-"""A folder of pictures, or one picture, with or without depth maps."""
+"""A folder of images, or one image, with or without depth maps."""
 
 import logging
 import time
@@ -8,18 +8,19 @@ from itertools import repeat
 from pathlib import Path
 
 from upsight_common.errors import InputError
-from upsight_common.files import MAP_SUFFIXES, list_pictures, read_depth, read_picture
+from upsight_common.files import MAP_SUFFIXES, list_images, read_depth, read_image
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import grey_level, quantize
-from upsight_common.logs import Complaints
-from upsight_node.sources.source import Exposure, Exposures, Playback, Source, SourceOptions
+from upsight_common.logs import RateLimitedLog
+from upsight_common.media.frame import VideoFrame
+from upsight_node.sources.source import Capture, Captures, Playback, Source, SourceOptions
 
 log = logging.getLogger(__name__)
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
     path = Path(address)
-    pictures = list_pictures(path) if path.is_dir() else [path]
+    pictures = list_images(path) if path.is_dir() else [path]
     maps = list_maps(options)
     if options.depth and options.depth.is_dir() and options.depth.samefile(path):
         # Recordings of depth cameras often keep both in one folder: 0001.color.png, 0001.depth.png.
@@ -29,17 +30,15 @@ def open_source(address: str, options: SourceOptions) -> Source:
         taken = set(maps)
         pictures = [file for file in pictures if file not in taken]
     if options.depth and len(maps) not in (1, len(pictures)):
-        raise InputError(
-            f"{path} has {len(pictures)} pictures, but {options.depth} has {len(maps)} depth maps"
-        )
+        raise InputError(f"{path} has {len(pictures)} images, but {options.depth} has {len(maps)} depth maps")
 
-    complaints = Complaints(log)
+    complaints = RateLimitedLog(log)
 
-    def play() -> Exposures:
+    def play() -> Captures:
         damaged = 0
         for file, depth in zip(pictures, read_maps(maps, options, complaints), strict=False):
             try:
-                picture = read_picture(file)
+                picture = read_image(file)
             except InputError as error:
                 if (damaged := damaged + 1) == len(pictures):
                     raise
@@ -47,7 +46,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
                 continue
             if picture.dtype != "uint8":
                 picture = quantize(picture / grey_level(picture))
-            yield Exposure(picture, time.time(), depth=depth)
+            yield Capture(VideoFrame.of(picture), time.time(), depth=depth)
 
     return Playback(play, loop=options.loop)
 
@@ -55,10 +54,10 @@ def open_source(address: str, options: SourceOptions) -> Source:
 def list_maps(options: SourceOptions) -> list[Path]:
     if options.depth is None:
         return []
-    return list_pictures(options.depth, MAP_SUFFIXES) if options.depth.is_dir() else [options.depth]
+    return list_images(options.depth, MAP_SUFFIXES) if options.depth.is_dir() else [options.depth]
 
 
-def read_maps(maps: list[Path], options: SourceOptions, complaints: Complaints) -> Iterator[Depth | None]:
+def read_maps(maps: list[Path], options: SourceOptions, complaints: RateLimitedLog) -> Iterator[Depth | None]:
     """The depth of each frame in turn. A single map serves them all."""
     read = partial(read_depth, unit=options.depth_unit, limits=options.depth_range, step=options.depth_step)
     # The first must be sound, so that a wrong unit or a wrong folder is an error.

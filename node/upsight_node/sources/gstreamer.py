@@ -1,6 +1,6 @@
 """Any GStreamer pipeline. It runs in gst-launch-1.0, because PyPI's OpenCV has no GStreamer.
 
-The pixels come over one socket. Over another comes the launcher's report, which gives the picture's size
+The pixels come over one socket. Over another comes the launcher's report, which gives the image's size
 and each buffer's length and time.
 """
 
@@ -18,9 +18,10 @@ from os import environ
 import numpy as np
 
 from upsight_common.errors import InputError
+from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.clock import StreamClock, unix_time
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
-from upsight_node.sources.source import Exposure, Exposures, Source, SourceError, SourceOptions
+from upsight_node.sources.source import Capture, Captures, Source, SourceError, SourceOptions
 
 LAUNCHER = "gst-launch-1.0"
 INSTALL = "sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good"
@@ -46,7 +47,7 @@ def open_pipeline(name: str, pipeline: str) -> Source:
     return LiveCamera(name, lambda: capture(name, words))
 
 
-def capture(name: str, words: list[str]) -> Exposures:
+def capture(name: str, words: list[str]) -> Captures:
     (pixels, their_pixels), (report, their_report) = socket.socketpair(), socket.socketpair()
     ending = (
         "! videoconvert ! video/x-raw,format=BGR ! identity name=upsight silent=false ! fdsink sync=false"
@@ -80,7 +81,7 @@ def capture(name: str, words: list[str]) -> Exposures:
                 launcher.wait()
 
 
-def _exposures(name: str, lines: Iterable[str], frames: BufferedReader) -> Exposures:
+def _exposures(name: str, lines: Iterable[str], frames: BufferedReader) -> Captures:
     clock, width, height = StreamClock(), 0, 0
     complaints: deque[str] = deque(maxlen=2)
     for line in lines:
@@ -93,8 +94,9 @@ def _exposures(name: str, lines: Iterable[str], frames: BufferedReader) -> Expos
             if frames.readinto(rows.data.cast("B")) < rows.size:
                 continue
             # Rows are padded to four bytes.
-            yield Exposure(
-                np.ascontiguousarray(rows[:, : 3 * width]).reshape(height, width, 3), unix_time(taken)
+            yield Capture(
+                VideoFrame.of(np.ascontiguousarray(rows[:, : 3 * width]).reshape(height, width, 3)),
+                unix_time(taken),
             )
         elif size := SIZE.search(line):
             width, height = map(int, size.groups())

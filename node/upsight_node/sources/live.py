@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 
-from upsight_node.sources.source import Exposure, Exposures, Source, SourceError
+from upsight_node.sources.source import Capture, Captures, Source, SourceError
 
 log = logging.getLogger(__name__)
 
@@ -17,15 +17,15 @@ STALL_SECONDS = 5.0
 class LiveCamera(Source):
     """Runs `capture` again whenever it fails or ends.
 
-    A device that fails before its first picture is most likely misnamed, so `read` raises that error.
+    A device that fails before its first image is most likely misnamed, so `read` raises that error.
     A `patient` camera is waited for instead, as suits one that boots elsewhere on the network.
     """
 
     live = True
 
-    def __init__(self, name: str, capture: Callable[[], Exposures], patient: bool = False) -> None:
+    def __init__(self, name: str, capture: Callable[[], Captures], patient: bool = False) -> None:
         self._name, self._capture, self._patient = name, capture, patient
-        self._newest: Exposure | None = None
+        self._newest: Capture | None = None
         self._failure: SourceError | None = None
         self._complaint: str | None = None
         self._delivered = 0
@@ -34,12 +34,12 @@ class LiveCamera(Source):
         self._thread = threading.Thread(target=self._run, name="upsight-camera", daemon=True)
         self._thread.start()
 
-    def read(self, timeout: float | None = None) -> Exposure:
+    def read(self, timeout: float | None = None) -> Capture:
         with self._changed:
             self._changed.wait_for(lambda: self._newest or self._failure, timeout)
             exposure, self._newest = self._newest, None
         if exposure is None:
-            raise self._failure or TimeoutError(f"no picture from {self._name}")
+            raise self._failure or TimeoutError(f"no image from {self._name}")
         return exposure
 
     def close(self) -> None:
@@ -54,7 +54,7 @@ class LiveCamera(Source):
             if self._delivered > delivered:
                 pause = FIRST_PAUSE
             elif failure is None:
-                failure = SourceError(f"{self._name} delivers no pictures")
+                failure = SourceError(f"{self._name} delivers no images")
             if not (self._patient or self._delivered):
                 with self._changed:
                     self._failure = failure
@@ -74,7 +74,7 @@ class LiveCamera(Source):
                     if self._closed.is_set():
                         break
                     if self._complaint:
-                        log.info("%s delivers pictures", self._name)
+                        log.info("%s delivers images", self._name)
                         self._complaint = None
                     with self._changed:
                         self.reopened += number == 0 and self._delivered > 0

@@ -8,9 +8,10 @@ import cv2
 
 from upsight_common.errors import InputError
 from upsight_common.logs import redact
+from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.clock import StreamClock, unix_time
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
-from upsight_node.sources.source import Exposure, Exposures, Source, SourceError, SourceOptions
+from upsight_node.sources.source import Capture, Captures, Source, SourceError, SourceOptions
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
@@ -29,7 +30,7 @@ def silence_libraries() -> None:
     getattr(cv2.utils, "logging", cv2).setLogLevel(2)  # Errors only. OpenCV 4.6 has it at the top.
 
 
-def capture(address: str) -> Exposures:
+def capture(address: str) -> Captures:
     # These work only when given at opening. Without them a dead camera blocks for 30 seconds.
     limit = round(1000 * STALL_SECONDS)
     settings = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
@@ -51,6 +52,6 @@ def capture(address: str) -> Exposures:
                 taken = clock.place(camera.get(cv2.CAP_PROP_POS_MSEC) / 1000, taken)
             decoded, picture = camera.retrieve()
             if decoded:
-                yield Exposure(picture, unix_time(taken))
+                yield Capture(VideoFrame.of(picture), unix_time(taken))
     finally:
         camera.release()

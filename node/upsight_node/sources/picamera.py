@@ -1,4 +1,4 @@
-"""A Raspberry Pi camera. Its image processor makes the low picture, at no cost to the CPU."""
+"""A Raspberry Pi camera. Its image processor makes the low image, at no cost to the CPU."""
 
 from typing import Any
 
@@ -6,11 +6,12 @@ import cv2
 import numpy as np
 
 from upsight_common.errors import InputError
+from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.clock import unix_time
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
 from upsight_node.sources.source import (
-    Exposure,
-    Exposures,
+    Capture,
+    Captures,
     Source,
     SourceError,
     SourceOptions,
@@ -25,7 +26,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
     number = camera_number("picamera", address)
     size, low_size = options.size or (1280, 720), options.low_size
     if low_size and (low_size[0] > size[0] or low_size[1] > size[1]):
-        raise InputError(f"the low picture {low_size} cannot be larger than the main one {size}")
+        raise InputError(f"the low image {low_size} cannot be larger than the main one {size}")
     camera_type = load_library("picamera2", INSTALL).Picamera2
     # RGB888 is B, G, R in memory. Before the Pi 5, lores must be YUV; OpenCV converts that as BT.601,
     # whereas from 720p up the default would be Rec.709.
@@ -38,7 +39,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
     return LiveCamera(f"Pi camera {number}", lambda: capture(camera_type, number, wishes))
 
 
-def capture(camera_type: Any, number: int, wishes: dict[str, Any]) -> Exposures:
+def capture(camera_type: Any, number: int, wishes: dict[str, Any]) -> Captures:
     if number >= len(camera_type.global_camera_info()):
         raise SourceError(f"there is no Pi camera {number}; `rpicam-hello --list-cameras` lists them")
     with camera_type(number) as camera:
@@ -55,9 +56,13 @@ def capture(camera_type: Any, number: int, wishes: dict[str, Any]) -> Exposures:
                     low = np.ascontiguousarray(
                         cv2.cvtColor(low, cv2.COLOR_YUV2BGR_I420)[:, : lores["size"][0]]
                     )
-                # The stamp marks the readout. The picture shows the middle of the exposure before it.
+                # The stamp marks the readout. The image shows the middle of the exposure before it.
                 taken = facts["SensorTimestamp"] / 1e9 - facts["ExposureTime"] / 2e6
-                yield Exposure(np.ascontiguousarray(image), unix_time(taken), low)
+                yield Capture(
+                    VideoFrame.of(np.ascontiguousarray(image)),
+                    unix_time(taken),
+                    None if low is None else VideoFrame.of(low),
+                )
         finally:
             # A request that timed out stays queued, and closing would wait behind it.
             camera.cancel_all_and_flush()

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from upsight_common.geometry.depth import Depth
+from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
-from upsight_node.sources.source import Exposure, Exposures, Source, SourceError, SourceOptions, load_library
+from upsight_node.sources.source import Capture, Captures, Source, SourceError, SourceOptions, load_library
 
 INSTALL = "pip install pyrealsense2 && sudo apt install libusb-1.0-0"
 
@@ -18,7 +19,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
     return LiveCamera(f"RealSense {address or 'camera'}", lambda: capture(rs, context, address, options))
 
 
-def capture(rs: Any, context: Any, serial: str, options: SourceOptions) -> Exposures:
+def capture(rs: Any, context: Any, serial: str, options: SourceOptions) -> Captures:
     serials = [device.get_info(rs.camera_info.serial_number) for device in context.query_devices()]
     if not serials or (serial and serial not in serials):
         raise SourceError(f"there is no RealSense {serial or 'camera'}; `upsight doctor` lists the cameras")
@@ -44,8 +45,8 @@ def capture(rs: Any, context: Any, serial: str, options: SourceOptions) -> Expos
             if colour and depth:
                 on_our_clock = colour.get_frame_timestamp_domain() != rs.timestamp_domain.hardware_clock
                 # Copies, because the camera stalls once its small pool of frames is held.
-                yield Exposure(
-                    np.array(colour.get_data()),
+                yield Capture(
+                    VideoFrame.of(np.array(colour.get_data())),
                     colour.get_timestamp() / 1000 if on_our_clock else arrived,
                     depth=Depth(np.array(depth.get_data()), "m", depth.get_units()),
                 )

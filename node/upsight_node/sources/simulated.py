@@ -1,7 +1,7 @@
 """Three cameras that need no hardware: a window that drifts over Middlebury's Motorcycle stereo pair.
 
-A picture depends on its capture time alone. So cameras in separate processes move in step, and a
-subscriber can work out the true picture behind any frame.
+An image depends on its capture time alone. So cameras in separate processes move in step, and a
+subscriber can work out the true image behind any frame.
 """
 
 import math
@@ -13,13 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
-from upsight_common.files import read_picture
+from upsight_common.files import read_image
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import Image, quantize
-from upsight_common.optics import Optics
+from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.live import LiveCamera
-from upsight_node.sources.source import Exposure, Exposures, Source, SourceOptions
+from upsight_node.sources.source import Capture, Captures, Source, SourceOptions
 
 WIDTH, HEIGHT = 480, 360
 RATE = 30.0
@@ -29,27 +30,27 @@ DISPARITY_STEP = 0.25
 @dataclass(frozen=True)
 class SimulatedCamera:
     side: str
-    optics: Optics | None = None
+    degradation: Degradation | None = None
     noise: float = 0.0
     has_depth: bool = False
 
     def truth(self, captured_at: float) -> Image:
         return _view(self.side)[_window(captured_at)]
 
-    def shoot(self, captured_at: float) -> Exposure:
+    def shoot(self, captured_at: float) -> Capture:
         truth = self.truth(captured_at)
         rng = np.random.default_rng(round(captured_at * 1000))
-        image = self.optics.shoot(truth, self.noise, rng) if self.optics else truth.copy()
+        image = self.degradation.shoot(truth, self.noise, rng) if self.degradation else truth.copy()
         depth = None
         if self.has_depth:
             depth = Depth(_disparity()[_window(captured_at)][1::2, 1::2].copy(), "disparity", DISPARITY_STEP)
-        return Exposure(image, captured_at, depth=depth)
+        return Capture(VideoFrame.of(image), captured_at, depth=depth)
 
 
 CAMERAS = {
     "right": SimulatedCamera("right"),
-    "left": SimulatedCamera("left", Optics(2, 1.0), has_depth=True),
-    "noisy": SimulatedCamera("left", Optics(3, 1.6), noise=20),
+    "left": SimulatedCamera("left", Degradation(2, 1.0), has_depth=True),
+    "noisy": SimulatedCamera("left", Degradation(3, 1.6), noise=20),
 }
 
 
@@ -58,7 +59,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
         raise InputError(f"the simulated cameras are {', '.join(f'simulated:{name}' for name in CAMERAS)}")
     rate = options.rate or RATE
 
-    def capture() -> Exposures:
+    def capture() -> Captures:
         while True:
             due = math.ceil(time.time() * rate) / rate
             time.sleep(max(0.0, due - time.time()))
@@ -79,12 +80,12 @@ def _shipped(name: str) -> Path:
     try:
         return Path(str(files("skimage") / "data" / name))
     except ModuleNotFoundError:
-        raise InputError("simulated cameras take their pictures from: pip install scikit-image") from None
+        raise InputError("simulated cameras take their images from: pip install scikit-image") from None
 
 
 @cache
 def _view(side: str) -> Image:
-    return read_picture(_shipped(f"motorcycle_{side}.png"))
+    return read_image(_shipped(f"motorcycle_{side}.png"))
 
 
 @cache

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 from upsight_common.errors import InputError, UpsightError
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
+from upsight_common.media.packet import Codec, Packet
 
 
 class SourceError(UpsightError):
@@ -17,18 +19,25 @@ class SourceError(UpsightError):
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
-    """What a camera recorded at one instant. Pictures are uint8, and the arrays are the caller's to keep."""
+class Capture:
+    """What a camera recorded at one instant. The source never changes it afterwards."""
 
-    image: Image
+    frame: VideoFrame | Packet
+    """8-bit grey, BGR or YUV; or the camera's own packet, if `SourceOptions.passthrough` allows its codec."""
     captured_at: float
     """Unix seconds."""
-    low: Image | None = None
+    low: VideoFrame | None = None
     """The same view made smaller by the camera's own hardware."""
     depth: Depth | None = None
 
+    @property
+    def image(self) -> Image:
+        """Grey or BGR, from a source that passes no packets through."""
+        assert isinstance(self.frame, VideoFrame)
+        return self.frame.to_image()
 
-Exposures: TypeAlias = Generator[Exposure, None, None]
+
+Captures: TypeAlias = Generator[Capture, None, None]
 """Opens a file or device when started, and releases it when closed."""
 
 
@@ -42,10 +51,13 @@ class SourceOptions:
     loop: bool = False
     """Start a file or folder again at its end."""
     depth: Path | None = None
-    """One depth map for all pictures of a file or folder, or a folder with a map for each."""
+    """One depth map for all images of a file or folder, or a folder with a map for each."""
     depth_unit: DepthUnit | None = None
     depth_step: float = 1.0
     depth_range: tuple[float, float] | None = None
+    passthrough: frozenset[Codec] = frozenset()
+    """The codecs whose packets the node takes as they are. A source that yields packets yields all of
+    them, from a key frame on, and decodes by itself whatever a player would have to change."""
 
 
 class Source(ABC):
@@ -60,7 +72,7 @@ class Source(ABC):
     reopened = 0
 
     @abstractmethod
-    def read(self, timeout: float | None = None) -> Exposure:
+    def read(self, timeout: float | None = None) -> Capture:
         """The next exposure. Raises TimeoutError if a camera has none yet, EOFError after a recording."""
 
     @abstractmethod
@@ -78,11 +90,11 @@ class Playback(Source):
 
     live = False
 
-    def __init__(self, play: Callable[[], Exposures], rate: float | None = None, loop: bool = False) -> None:
+    def __init__(self, play: Callable[[], Captures], rate: float | None = None, loop: bool = False) -> None:
         self.rate, self._play, self._loop = rate, play, loop
         self._exposures = play()
 
-    def read(self, timeout: float | None = None) -> Exposure:
+    def read(self, timeout: float | None = None) -> Capture:
         exposure = next(self._exposures, None)
         if exposure is None and self._loop:
             self._exposures = self._play()

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from upsight_common.errors import InputError
-from upsight_common.files import PICTURE_SUFFIXES, expand_home
+from upsight_common.files import IMAGE_SUFFIXES, expand_home
 from upsight_common.logs import redact
 from upsight_common.recording import is_recording
 from upsight_node.sources.source import Source, SourceOptions
@@ -24,7 +24,7 @@ def open_source(text: str, options: SourceOptions | None = None) -> Source:
     options = options or SourceOptions()
     kind, address = choose(text)
     if options.depth and kind not in ("folder", "video"):
-        raise InputError(f"depth files go with a video file or pictures, not with {redact(text)}")
+        raise InputError(f"depth files go with a video file or images, not with {redact(text)}")
     source: Source = import_module(f"upsight_node.sources.{kind}").open_source(address, options)
     return source
 
@@ -44,7 +44,7 @@ def choose(text: str) -> tuple[str, str]:
     if text and path.is_dir():
         return "folder", str(path)
     if path.is_file():
-        return "folder" if path.suffix.lower() in PICTURE_SUFFIXES else "video", str(path)
+        return "folder" if path.suffix.lower() in IMAGE_SUFFIXES else "video", str(path)
     raise InputError(
         f"there is no file or folder {redact(text)!r}. A source can also be a camera index, /dev/videoN, "
         f"rtsp://..., http://..., {', '.join(DEVICES.values())}"

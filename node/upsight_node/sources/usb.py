@@ -8,9 +8,10 @@ from pathlib import Path
 
 import cv2
 
+from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.clock import unix_time
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
-from upsight_node.sources.source import Exposure, Exposures, Source, SourceError, SourceOptions
+from upsight_node.sources.source import Capture, Captures, Source, SourceError, SourceOptions
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
     return LiveCamera(f"camera {address}", lambda: capture(address, options))
 
 
-def capture(address: str, options: SourceOptions) -> Exposures:
+def capture(address: str, options: SourceOptions) -> Captures:
     camera = _open(address)
     try:
         if options.size:
@@ -39,7 +40,9 @@ def capture(address: str, options: SourceOptions) -> Exposures:
             stamped = unix_time(camera.get(cv2.CAP_PROP_POS_MSEC) / 1000)
             decoded, picture = camera.retrieve()
             if decoded:
-                yield Exposure(picture, stamped if 0 <= arrived - stamped < STALL_SECONDS else arrived)
+                yield Capture(
+                    VideoFrame.of(picture), stamped if 0 <= arrived - stamped < STALL_SECONDS else arrived
+                )
     finally:
         camera.release()
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import cv2
 import ray
 
-from upsight_common.codecs import Layout
 from upsight_common.frames import Treatment
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import Image
-from upsight_sink.cluster.parcels import answer, pack, unpack
-from upsight_sink.restorer import Restorer
+from upsight_common.media.codecs import Layout
+from upsight_sink.cluster.serialization import answer, pack, unpack
+from upsight_sink.pipeline.restorer import Restorer
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.workers import Workers, usable_cores
 
@@ -49,11 +49,11 @@ class Actor:
 
         return answer(work)
 
-    def restore(self, parcel: bytes, ticket: int, still_held: Collection[int]) -> bytes:
+    def restore(self, payload: bytes, ticket: int, still_held: Collection[int]) -> bytes:
         """The result's exact pixels stay here under `ticket`, for as long as the sink holds that frame."""
 
         def work() -> Restored:
-            frame = self._restorer.restore(*unpack(parcel))
+            frame = self._restorer.restore(*unpack(payload))
             assert frame.treatment is not None
             enhanced = frame.pictures["enhanced"]
             self._kept = {held: self._kept[held] for held in still_held} | {ticket: enhanced.pixels()}

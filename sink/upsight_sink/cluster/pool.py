@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 
 from upsight_common.frames import Frame
 from upsight_common.limits import MAX_STREAMS
-from upsight_common.link.drops import DroppedError
+from upsight_common.transport.drops import DroppedError
 from upsight_sink.cluster.connection import ClusterError, connected, needs_gpu
 from upsight_sink.cluster.worker import DIRECT_CALLS, PLACING_SECONDS, LostError, Worker
-from upsight_sink.restorer import camera_pairs
+from upsight_sink.pipeline.restorer import camera_pairs
 from upsight_sink.settings import SinkSettings
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ IDLE_SECONDS = 600.0
 
 
 @dataclass(eq=False)
-class _Seat:
+class _ActorSlot:
     """A stream's place in the pool. It outlasts its workers."""
 
     worker: Worker | None = None
@@ -50,10 +50,10 @@ class RayPool:
         # The files are read here and now, so the nodes need none of them.
         self._cameras = {name: camera_pairs(own) for name, own in settings.streams.items()}
         self._with_gpu = True in {needs_gpu(kind.device) for kind in settings.kinds_of_work()}
-        self._seats: dict[str, _Seat] = {}
+        self._slots: dict[str, _ActorSlot] = {}
         self._spare: Worker | None = None
         self._failed_nodes: dict[str, float] = {}
-        self._hiring, self._closing = threading.Lock(), False
+        self._spawning, self._closing = threading.Lock(), False
         self._threads = ThreadPoolExecutor(self.capacity, thread_name_prefix="upsight-stream")
         self._connection = ExitStack()
 
@@ -72,33 +72,33 @@ class RayPool:
 
     def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
         """A result always crosses the network as a JPEG."""
-        seat = self._seats.get(frame.stream) or self._open_seat(frame.stream)
-        seat.used = time.monotonic()
-        return self._threads.submit(self._restore, seat, frame, references)
+        slot = self._slots.get(frame.stream) or self._open_slot(frame.stream)
+        slot.used = time.monotonic()
+        return self._threads.submit(self._restore, slot, frame, references)
 
     def forget(self, stream: str) -> None:
-        if (seat := self._seats.pop(stream, None)) and seat.worker:
-            self._threads.submit(seat.worker.close)
+        if (slot := self._slots.pop(stream, None)) and slot.worker:
+            self._threads.submit(slot.worker.close)
 
     def close(self) -> None:
-        with self._hiring:
+        with self._spawning:
             self._closing = True
-        for seat in self._seats.values():
-            if worker := seat.worker:
+        for slot in self._slots.values():
+            if worker := slot.worker:
                 worker.close()
         self._threads.shutdown()
         self._connection.close()
 
-    def _open_seat(self, stream: str) -> _Seat:
+    def _open_slot(self, stream: str) -> _ActorSlot:
         """Cameras that have gone make room for the new one."""
-        for name, seat in list(self._seats.items()):
-            if time.monotonic() - seat.used > IDLE_SECONDS:
+        for name, slot in list(self._slots.items()):
+            if time.monotonic() - slot.used > IDLE_SECONDS:
                 self.forget(name)
-        return self._seats.setdefault(stream, _Seat())
+        return self._slots.setdefault(stream, _ActorSlot())
 
-    def _restore(self, seat: _Seat, frame: Frame, references: Sequence[Frame | None]) -> Frame:
-        began, deadline = time.monotonic(), seat.deadline(self._settings.ray_deadline)
-        worker = seat.worker or self._hire(seat, frame.stream)
+    def _restore(self, slot: _ActorSlot, frame: Frame, references: Sequence[Frame | None]) -> Frame:
+        began, deadline = time.monotonic(), slot.deadline(self._settings.ray_deadline)
+        worker = slot.worker or self._spawn(slot, frame.stream)
         try:
             if not worker.is_ready(max(START_SECONDS, self._settings.ray_deadline)):
                 doing = "is loading its kernels" if worker.node else "has yet to be started by Ray"
@@ -106,35 +106,35 @@ class RayPool:
             sent = time.monotonic()
             restored = worker.restore(frame, references, most_seconds=max(FIRST_DEADLINE, 10 * deadline))
         except LostError as error:
-            self._dismiss(seat, worker, frame.stream, error)
+            self._dismiss(slot, worker, frame.stream, error)
             raise DroppedError("no_worker", f"its worker is lost: {error}") from None
-        seat.recent_seconds.append(time.monotonic() - sent)
-        if seat.is_resuming:
-            seat.is_resuming = False
+        slot.recent_seconds.append(time.monotonic() - sent)
+        if slot.is_resuming:
+            slot.is_resuming = False
             log.info("%s resumes on a new worker", frame.stream)
         if (seconds := time.monotonic() - began) > deadline:
             raise DroppedError("deadline", f"it took {seconds:.1f} s, past its deadline of {deadline:.1f} s")
         return restored
 
-    def _hire(self, seat: _Seat, stream: str) -> Worker:
+    def _spawn(self, slot: _ActorSlot, stream: str) -> Worker:
         own = self._settings.for_stream(stream)
-        with self._hiring:
+        with self._spawning:
             if self._closing:
                 raise DroppedError("no_worker", "the sink is stopping")
             if self._spare and self._spare.has_gpu == needs_gpu(own.device):
-                seat.worker, self._spare = self._spare, None
+                slot.worker, self._spare = self._spare, None
             else:
                 # Ray may not know yet that they have failed.
                 avoid = [node for node, until in self._failed_nodes.items() if time.monotonic() < until]
-                seat.worker = Worker(self._settings, needs_gpu(own.device), avoid)
-            seat.worker.prepare(own, self._cameras.get(stream) or camera_pairs(own))
-            return seat.worker
+                slot.worker = Worker(self._settings, needs_gpu(own.device), avoid)
+            slot.worker.prepare(own, self._cameras.get(stream) or camera_pairs(own))
+            return slot.worker
 
-    def _dismiss(self, seat: _Seat, worker: Worker, stream: str, error: LostError) -> None:
+    def _dismiss(self, slot: _ActorSlot, worker: Worker, stream: str, error: LostError) -> None:
         worker.close()
-        with self._hiring:
+        with self._spawning:
             if worker.node:
                 self._failed_nodes[worker.node] = time.monotonic() + PLACING_SECONDS
-            if not (seat.is_resuming or self._closing):
+            if not (slot.is_resuming or self._closing):
                 log.warning("%s has lost its worker, and asks for another: %s", stream, error)
-            seat.worker, seat.is_resuming = None, True
+            slot.worker, slot.is_resuming = None, True

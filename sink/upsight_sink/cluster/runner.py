@@ -11,7 +11,7 @@ import ray
 from ray.exceptions import RayError
 
 from upsight_sink.cluster.connection import ClusterError, connected, last_line, needs_gpu
-from upsight_sink.cluster.parcels import answer, pack, read_answer, unpack
+from upsight_sink.cluster.serialization import answer, pack, read_answer, unpack
 from upsight_sink.offline.runner import Given, Made, ahead
 from upsight_sink.sr.workers import Workers
 
@@ -72,11 +72,11 @@ def _work_through(
 ) -> Iterator[bytes]:
     """On a worker, which has one core."""
     cv2.setNumThreads(1)
-    parcels = ray.get(piece.lead_in + piece.frames)
+    payloads = ray.get(piece.lead_in + piece.frames)
     with closing(Workers(1)) as workers:
         step = create_step(workers)
-        for number, parcel in enumerate(parcels):
+        for number, payload in enumerate(payloads):
             if number < len(piece.lead_in):
-                step(unpack(parcel))
+                step(unpack(payload))
             else:
-                yield answer(partial(step, unpack(parcel)))
+                yield answer(partial(step, unpack(payload)))

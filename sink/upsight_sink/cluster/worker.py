@@ -12,14 +12,14 @@ from weakref import WeakValueDictionary
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from upsight_common.codecs import MalformedError
+from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame, Picture
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import Image
 from upsight_sink.cluster.actor import Actor, Restored
 from upsight_sink.cluster.connection import ClusterError, last_line
-from upsight_sink.cluster.parcels import pack, read_answer, unpack
-from upsight_sink.restorer import REFERENCE_ROLES, with_result
+from upsight_sink.cluster.serialization import pack, read_answer, unpack
+from upsight_sink.pipeline.restorer import REFERENCE_ROLES, with_result
 from upsight_sink.settings import SinkSettings, StreamSettings
 
 # Ray takes from 15 s to over a minute to give a node up. So an actor that keeps a frame for POLL_SECONDS is
@@ -121,7 +121,7 @@ class _DistantPicture(Picture):
                 try:
                     self._pixels = self._worker.pixels(self._ticket)
                 except LostError:
-                    raise MalformedError("a picture was lost with its worker") from None
+                    raise MalformedError("an image was lost with its worker") from None
             return self._pixels
 
 

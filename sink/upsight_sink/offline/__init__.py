@@ -1,1 +1,1 @@
-"""Enhancing files: pictures, folders and videos. Nothing is dropped here."""
+"""Enhancing files: images, folders and videos. Nothing is dropped here."""

@@ -1,4 +1,4 @@
-"""A picture, a folder of pictures or a video, as one kind of sequence."""
+"""An image, a folder of images or a video, as one kind of sequence."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upsight_common.errors import InputError
-from upsight_common.files import PICTURE_SUFFIXES, list_pictures
-from upsight_sink.offline.pictures import Bitmap, load_picture
+from upsight_common.files import IMAGE_SUFFIXES, list_images
+from upsight_sink.offline.images import Bitmap, load_image
 
 if TYPE_CHECKING:
     from upsight_sink.offline.video import VideoFile
@@ -37,7 +37,7 @@ class Footage:
 
     @property
     def count(self) -> int | None:
-        """Exact for pictures; an estimate for a video."""
+        """Exact for images; an estimate for a video."""
         return self.video.count if self.video else len(self.files)
 
 
@@ -49,9 +49,9 @@ def frame_name(number: int) -> str:
 def open_footage(path: Path) -> Footage:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder")
-    if path.is_dir() or path.suffix.lower() in PICTURE_SUFFIXES:
-        files = list_pictures(path) if path.is_dir() else [path]
-        entries = [Entry(file.name, partial(load_picture, file)) for file in files]
+    if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        files = list_images(path) if path.is_dir() else [path]
+        entries = [Entry(file.name, partial(load_image, file)) for file in files]
         return Footage(path, entries, files, is_still=not path.is_dir())
 
     from upsight_sink.offline.video import VideoFile

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from upsight_common.errors import InputError
-from upsight_common.files import MAP_SUFFIXES, list_pictures, read_depth
+from upsight_common.files import MAP_SUFFIXES, list_images, read_depth
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import Image
@@ -32,7 +32,7 @@ class Maps:
 
     @property
     def files(self) -> list[Path]:
-        return list_pictures(self.path, MAP_SUFFIXES) if self.path.is_dir() else [self.path]
+        return list_images(self.path, MAP_SUFFIXES) if self.path.is_dir() else [self.path]
 
     def loaders(self, frames: Footage) -> Iterator[Callable[[], Depth]]:
         loaders = [partial(read_depth, file, self.unit, self.limits, self.step) for file in self.files]
@@ -70,14 +70,14 @@ class Guide:
             reason = reference.contradiction(low, scale)
             self._trusted = reason is None
             if reason:
-                log.warning("%s. %s is matched from the pictures instead.", reason, self._view.path)
+                log.warning("%s. %s is matched from the images instead.", reason, self._view.path)
         return reference if self._trusted else Reference(reference.image)
 
 
 def _in_step(
     path: Path, loaders: Iterable[Callable[[], Item]], count: int | None, frames: Footage
 ) -> Iterator[Callable[[], Item]]:
-    """One loader for each frame. A single picture or map serves all frames."""
+    """One loader for each frame. A single image or map serves all frames."""
     if count == 1:
         return repeat(cache(next(iter(loaders))))
     if count is not None and not frames.video and count != frames.count:

@@ -8,13 +8,13 @@ from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
+from upsight_common.degradation import implied_scale
 from upsight_common.errors import InputError
 from upsight_common.images import Image
-from upsight_common.optics import implied_scale
 from upsight_sink.offline.footage import Footage
 from upsight_sink.offline.guide import Guide
+from upsight_sink.offline.images import Bitmap
 from upsight_sink.offline.outputs import is_video, open_output
-from upsight_sink.offline.pictures import Bitmap
 from upsight_sink.offline.runner import Runner
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.cuts import CutDetector
@@ -33,7 +33,7 @@ class Recipe:
     noise: float | None
     device: str
     separate: bool
-    """Whether each picture stands alone, and is not the next frame of one camera."""
+    """Whether each image stands alone, and is not the next frame of one camera."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Job:
     guides: Sequence[Guide]
     other_inputs: Sequence[Path]
     rate: float
-    """Of a video that is made from pictures."""
+    """Of a video that is made from images."""
     report: Report | None = None
     """Of the last frame."""
     unreadable: int = 0
@@ -85,9 +85,7 @@ class Job:
                 self.report = frame.report
                 yield frame.name
         if self.unreadable:
-            raise InputError(
-                f"{self.unreadable} of {self.count} pictures could not be read; the rest are done"
-            )
+            raise InputError(f"{self.unreadable} of {self.count} images could not be read; the rest are done")
 
     def _load(self) -> Iterator[_Loaded]:
         for entry in self.footage.frames:
@@ -95,7 +93,7 @@ class Job:
             try:
                 bitmap = entry.load()
             except InputError as error:
-                # One damaged picture should not cost the rest of a folder.
+                # One damaged image should not cost the rest of a folder.
                 if not self.footage.path.is_dir() or is_video(self.output):
                     raise
                 log.error("%s", error)
@@ -136,7 +134,7 @@ class _Step:
 def _scale_between(low: Image, reference: Image) -> int:
     if reference.shape[1] <= low.shape[1]:
         raise InputError(
-            f"the reference is {reference.shape[1]} pixels wide and the picture {low.shape[1]}: "
+            f"the reference is {reference.shape[1]} pixels wide and the image {low.shape[1]}: "
             "the reference must be the larger of the two, or --scale must be given"
         )
     return implied_scale(low.shape[1], reference.shape[1])

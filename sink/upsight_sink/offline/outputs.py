@@ -1,4 +1,4 @@
-"""Where enhanced frames go: one picture, a folder or a video."""
+"""Where enhanced frames go: one image, a folder or a video."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from upsight_common.errors import InputError
-from upsight_common.files import PICTURE_SUFFIXES, refuse_overwriting
+from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting
 from upsight_sink.offline.footage import Footage
-from upsight_sink.offline.pictures import Bitmap, save_picture
+from upsight_sink.offline.images import Bitmap, save_image
 from upsight_sink.sr.workers import usable_cores
 
 Write: TypeAlias = Callable[[str, Fraction | None, Bitmap], None]
@@ -41,19 +41,19 @@ def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: fl
                 lambda: video.write(bitmap.opaque().in_8_bits().image, next(times) if time is None else time)
             )
         return
-    place = _picture_places(path, footage)
+    place = _image_places(path, footage)
     refuse_overwriting([place(file.name) for file in footage.files], inputs)
     if footage.video and any(path.glob("[0-9]" * 6 + ".png")):
         raise InputError(
             f"{path} holds a video's frames, which would be mixed with these; name another folder"
         )
     with _in_background(min(usable_cores(), MOST_WRITERS)) as later:
-        yield lambda name, time, bitmap: later(lambda: save_picture(bitmap, place(name)))
+        yield lambda name, time, bitmap: later(lambda: save_image(bitmap, place(name)))
 
 
-def _picture_places(path: Path, footage: Footage) -> Callable[[str], Path]:
+def _image_places(path: Path, footage: Footage) -> Callable[[str], Path]:
     suffix = "" if path.is_dir() else path.suffix.lower()
-    if suffix in PICTURE_SUFFIXES:
+    if suffix in IMAGE_SUFFIXES:
         if not footage.is_still:
             raise InputError(
                 f"{footage.path} is read as a sequence of frames, which needs a folder or video as its output"
@@ -61,7 +61,7 @@ def _picture_places(path: Path, footage: Footage) -> Callable[[str], Path]:
         return lambda name: path
     if path.is_file() or (suffix[1:2].isalpha() and not footage.path.is_dir()):
         raise InputError(
-            f"{path}: the output must be a folder or end in {', '.join(PICTURE_SUFFIXES + VIDEO_SUFFIXES)}"
+            f"{path}: the output must be a folder or end in {', '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)}"
         )
     return lambda name: path / name
 

@@ -9,17 +9,16 @@ from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-from upsight_common.codecs import MalformedError
-from upsight_common.errors import InputError
+from upsight_common.errors import InputError, MalformedError
 from upsight_common.frames import Frame, Treatment
 from upsight_common.images import Image
 from upsight_common.recording.reader import Recording
 from upsight_common.settings import Settings
 from upsight_sink.offline.footage import Footage, frame_name
+from upsight_sink.offline.images import Bitmap
 from upsight_sink.offline.outputs import open_output
-from upsight_sink.offline.pictures import Bitmap
 from upsight_sink.offline.runner import Runner
-from upsight_sink.restorer import Restorer, camera_pairs
+from upsight_sink.pipeline.restorer import Restorer, camera_pairs
 from upsight_sink.settings import SinkSettings, StreamSettings
 
 log = logging.getLogger(__name__)
@@ -108,12 +107,12 @@ def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Pa
     )
     if not lows:
         raise InputError(
-            f"{recording.path} holds only pictures that are sharp or enhanced already. To enhance later, "
-            "record a stream with a low view, and leave out --enhanced"
+            f"{recording.path} holds only images that are sharp or enhanced already. To enhance later, "
+            "record a stream with a low-resolution frame, and leave out --enhanced"
         )
     stream = recording.choose(stream, lows, "--stream")
     if settings.references and not highs:
-        raise InputError(f"{path} has no sharp view: leave out --reference")
+        raise InputError(f"{path} has no reference: leave out --reference")
     for reference in settings.references:
         recording.choose(reference, highs, "--reference")
     unused = highs[0] if highs and stream not in highs and not settings.references else None

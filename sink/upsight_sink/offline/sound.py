@@ -36,7 +36,7 @@ class Sound:
             self._packets = self._converted()
 
     def carry(self, until: Fraction | None) -> None:
-        """Write the sound up to a time, or to its end. Players want it beside its pictures."""
+        """Write the sound up to a time, or to its end. Players want it beside its images."""
         while (until is None or self._reached <= until) and (packet := next(self._packets, None)) is not None:
             self._reached = (packet.pts or 0) * packet.time_base
             self._output.mux(packet)

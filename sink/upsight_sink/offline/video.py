@@ -27,7 +27,7 @@ class VideoFile:
         with self.open() as container:
             # FFmpeg would draw a text file as a terminal shows it.
             if not container.streams.video or container.format.name == "tty":
-                raise InputError("not a picture or video")
+                raise InputError("not an image or video")
             stream = container.streams.video[0]
             self.rate = Fraction(stream.guessed_rate or stream.average_rate or 25)
             self.start = Fraction(container.start_time or 0, av.time_base)
@@ -83,4 +83,4 @@ def _naming(path: Path) -> Iterator[None]:
         try:
             yield
         except av.FFmpegError as error:
-            raise InputError(f"not a picture or video, or a damaged one ({error.strerror})") from error
+            raise InputError(f"not an image or video, or a damaged one ({error.strerror})") from error

@@ -8,9 +8,9 @@ from numbers import Real
 import cv2
 import numpy as np
 
+from upsight_common.degradation import SCALES, Degradation
 from upsight_common.errors import InputError
 from upsight_common.images import Image, check_image, grey_level
-from upsight_common.optics import SCALES, Optics
 from upsight_sink.sr.cuts import CutDetector
 from upsight_sink.sr.device import CPU, check_device
 from upsight_sink.sr.method import METHODS, Guidance, Shot, create_method, most_blur
@@ -41,7 +41,7 @@ class Enhancer:
     to 40. Leave either out to have it estimated, and followed as the light changes.
 
     One thread at a time may use an enhancer. It spreads each frame over `workers`, by default all cores.
-    With `device="cuda"`, the networks that paint the picture run on a GPU, through PyTorch.
+    With `device="cuda"`, the networks that paint the image run on a GPU, through PyTorch.
 
     >>> Enhancer(scale=3).enhance(np.zeros((120, 160, 3), np.uint8)).shape
     (360, 480, 3)
@@ -82,12 +82,12 @@ class Enhancer:
     ) -> Image:
         """Return the next frame, `scale` times as large and of the same kind: uint8 or uint16, grey or BGR.
 
-        `reference` is a sharp view from a neighbouring camera. `disparity` belongs to the low view, at
+        `reference` is a reference from a neighbouring camera. `disparity` belongs to the LR frame, at
         any resolution, in output pixels: x in the reference is x - disparity, and a value that is not
-        finite means unknown. Without it the views are matched from the pictures. For a calibrated rig,
+        finite means unknown. Without it the views are matched from the images. For a calibrated rig,
         or for several references, pass `Reference` objects.
         """
-        low = np.ascontiguousarray(check_image(low, "the picture", ("uint8", "uint16")))
+        low = np.ascontiguousarray(check_image(low, "the image", ("uint8", "uint16")))
         references = _references(reference, disparity)
         if self._cuts.is_cut(low):
             self._method.forget()
@@ -101,8 +101,10 @@ class Enhancer:
             found_blur, found_noise = self._method.estimate(low, level)
             blur, noise = found_blur if blur is None else blur, noise or found_noise
         if self.blur is None:
-            blur = self._method.measure_blur(Shot(low, level, Optics(self.scale, blur), noise, references))
-        high = self._method.restore(Shot(low, level, Optics(self.scale, blur), noise, references))
+            blur = self._method.measure_blur(
+                Shot(low, level, Degradation(self.scale, blur), noise, references)
+            )
+        high = self._method.restore(Shot(low, level, Degradation(self.scale, blur), noise, references))
         per_channel = round(noise.per_channel(colour) * level / grey_level(low), 3)
         self.report = Report(self.method, self.scale, self._method.guidance, blur, per_channel)
         return high
@@ -118,14 +120,14 @@ class Enhancer:
         )
         create = partial(Enhancer, method=self.method, device=self.device, workers=self._workers)
         for scale in SCALES:
-            low = Optics(scale, scale / 2).shoot(scene)
+            low = Degradation(scale, scale / 2).shoot(scene)
             create(scale).enhance(low, scene, np.zeros(low.shape[:2]))
         noisy = create(2, noise=5)
         for reference in (None, scene):
-            noisy.enhance(Optics(2, 1).shoot(scene), reference)
+            noisy.enhance(Degradation(2, 1).shoot(scene), reference)
 
     def _level(self, low: Image) -> float:
-        """Dark pictures, and 10 or 12 bits kept in 16, are restored as if they filled the range."""
+        """Dark images, and 10 or 12 bits kept in 16, are restored as if they filled the range."""
         full = int(255 * grey_level(low))
         # Sharpening overshoots, so 8 bits get room above. In 16, 2^n - 1 may be the sensor's limit.
         peak = max(int(low.max()) * 3 // 2, 31) if full == 255 else max(int(low.max()), 255)
@@ -152,7 +154,7 @@ def _references(
     if isinstance(reference, np.ndarray):
         return (Reference(reference, disparity),)
     if disparity is not None:
-        raise InputError("disparity needs a picture as the reference; a Reference carries its own")
+        raise InputError("disparity needs an image as the reference; a Reference carries its own")
     if reference is None:
         return ()
     views = tuple(reference) if isinstance(reference, Sequence) else (reference,)

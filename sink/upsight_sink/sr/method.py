@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Literal
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.device import CPU
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.reference import Reference
@@ -21,7 +21,7 @@ METHODS = {
 }
 
 Guidance = Literal["single", "matched", "depth"]
-"""No reference was used; one was placed from the pictures; or one was placed by depth or disparity."""
+"""No reference was used; one was placed from the images; or one was placed by depth or disparity."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Shot:
     low: Image
     level: float
     """What counts as one grey level in `low`: 255 of them are white. `noise` is in these."""
-    optics: Optics
+    degradation: Degradation
     noise: Noise
     references: tuple[Reference, ...] = ()
 
@@ -47,15 +47,15 @@ class Method(ABC):
 
     @abstractmethod
     def restore(self, shot: Shot) -> Image:
-        """Return a picture of the same kind as `shot.low`, `scale` times as large."""
+        """Return an image of the same kind as `shot.low`, `scale` times as large."""
 
     def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
         """The camera's blur and noise, for when the user has not given them."""
         return self.scale / 2, Noise()
 
     def measure_blur(self, shot: Shot) -> float:
-        """The blur in `shot` is an estimate from its low view alone. References may tell a better one."""
-        return shot.optics.blur
+        """The blur in `shot` is an estimate from its LR frame alone. References may tell a better one."""
+        return shot.degradation.blur
 
     def forget(self) -> None:  # noqa: B027
         """The next frame has nothing to do with the earlier ones."""

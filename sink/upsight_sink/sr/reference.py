@@ -1,4 +1,4 @@
-"""A sharp view from another camera, with whatever is known about where its pixels belong."""
+"""A reference from another camera, with whatever is known about where its pixels belong."""
 
 from dataclasses import dataclass
 
@@ -16,10 +16,10 @@ from upsight_common.images import Image, check_image
 class Reference:
     """A neighbouring view at output resolution.
 
-    `disparity` belongs to the low view, at any resolution, in output pixels: x in the reference is
+    `disparity` belongs to the LR frame, at any resolution, in output pixels: x in the reference is
     x - disparity. A value that is not finite means unknown.
 
-    With calibrated `cameras`, the depth of the low view (`low_depth`), of this view (`depth`) or of both
+    With calibrated `cameras`, the depth of the LR frame (`low_depth`), of this view (`depth`) or of both
     takes its place. A `Depth` whose unit is disparity needs no cameras.
     """
 
@@ -49,7 +49,7 @@ class Reference:
 
     @property
     def has_geometry(self) -> bool:
-        """Whether `flow` has an answer; if not, the correspondence must come from the pictures."""
+        """Whether `flow` has an answer; if not, the correspondence must come from the images."""
         return self.disparity is not None or any(self._maps())
 
     def flow(self, low_shape: tuple[int, int], scale: int) -> Image:
@@ -73,7 +73,7 @@ class Reference:
         return pair.flow(own)
 
     def depths(self, low_shape: tuple[int, int], scale: int) -> tuple[Image, Image]:
-        """The low view's depth, and the reference's depth rendered into the low view with a z-buffer.
+        """The LR frame's depth, and the reference's depth rendered into the LR frame with a z-buffer.
 
         Both are float32 (height, width), in output pixels of parallax: focal length x baseline / distance.
         The second is NaN where the reference does not see the scene. A view without depth, and any hole
@@ -88,7 +88,7 @@ class Reference:
         return own * pair.parallax, rendered * pair.parallax
 
     def contradiction(self, low: Image, scale: int) -> str | None:
-        """Why the cameras, depth or disparity cannot be right for these pictures; None if they can.
+        """Why the cameras, depth or disparity cannot be right for these images; None if they can.
 
         It matches features, which takes several frames' time: ask once for a rig, not for every frame.
         """
@@ -105,7 +105,7 @@ class Reference:
         return rectified_pair((low_shape[1] * scale, low_shape[0] * scale), self.image.shape[1::-1], side)
 
     def _maps(self) -> tuple[Depth | None, Depth | None]:
-        """The maps of the low view and of this one that can be used together: disparities or distances."""
+        """The maps of the LR frame and of this one that can be used together: disparities or distances."""
         own, other = self.low_depth, self.depth
         if self.disparity is not None:
             own = Depth(self.disparity.astype(np.float32, copy=False), "disparity")

@@ -38,7 +38,7 @@ class Workers:
         self.count = count or usable_cores()
         self._tasks: _Tasks = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._hiring = threading.Lock()
+        self._spawning = threading.Lock()
         self._jobs: set[object] = set()
         self._helpers: set[object] = set()
         self._dismiss = weakref.finalize(self, self._tasks.put, None)
@@ -136,7 +136,7 @@ class Workers:
     def _start(self, task: Callable[[], None]) -> None:
         self._tasks.put(task)
         if len(self._threads) < self.count:
-            with self._hiring:
+            with self._spawning:
                 if len(self._threads) < min(self.count, len(self._jobs) + len(self._helpers)):
                     thread = threading.Thread(target=_serve, args=[self._tasks], name="upsight-worker")
                     thread.daemon = True

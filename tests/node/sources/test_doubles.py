@@ -87,7 +87,7 @@ def test_a_pi_camera_gives_both_streams_in_bgr_and_the_middle_of_the_exposure(ra
     with open_source("picamera", SourceOptions(size=(1280, 720), low_size=(426, 240))) as source:
         exposure = source.read(timeout=60)
     np.testing.assert_array_equal(exposure.image, np.full((720, 1280, 3), ORANGE))
-    np.testing.assert_allclose(exposure.low, np.full((240, 426, 3), ORANGE), atol=2)
+    np.testing.assert_allclose(exposure.low.to_image(), np.full((240, 426, 3), ORANGE), atol=2)
     assert 200 <= time.time() - exposure.captured_at < 260
 
 

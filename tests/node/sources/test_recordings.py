@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from upsight_common.errors import InputError
-from upsight_node.sources import Exposure, SourceError, SourceOptions, live, open_source
+from upsight_node.sources import Capture, SourceError, SourceOptions, live, open_source
 
 
 def everything(text, **options):
@@ -102,7 +102,7 @@ def test_a_camera_keeps_only_its_newest_exposure():
     sent, finish = threading.Event(), threading.Event()
 
     def capture():
-        yield from (Exposure(np.zeros((1, 1), np.uint8), number) for number in range(5))
+        yield from (Capture(np.zeros((1, 1), np.uint8), number) for number in range(5))
         sent.set()
         finish.wait(60)
 
@@ -120,7 +120,7 @@ def test_a_lost_camera_is_reopened_with_growing_pauses(monkeypatch, caplog):
 
     def capture():
         if next(attempts, False):
-            yield Exposure(np.zeros((1, 1), np.uint8), 0)
+            yield Capture(np.zeros((1, 1), np.uint8), 0)
             if pauses:
                 recovered.set()
         raise SourceError("unplugged")

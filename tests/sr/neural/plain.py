@@ -94,7 +94,7 @@ def lucas_kanade(source, target, flow, radius, damping):
 
 
 def resample(picture, x, y, kernel, reach):
-    """`picture` at each (x, y), under a separable `kernel` of the distance whose taps add up to one."""
+    """`image` at each (x, y), under a separable `kernel` of the distance whose taps add up to one."""
     offsets = np.arange(1 - reach, reach + 1)
     taps, indices = [], []
     for place, size in ((y, picture.shape[0]), (x, picture.shape[1])):
@@ -106,7 +106,7 @@ def resample(picture, x, y, kernel, reach):
 
 
 def shift_along(picture, places, axis, polynomials):
-    """`picture` at `places` along `axis`, under taps that are polynomials in the fraction."""
+    """`image` at `places` along `axis`, under taps that are polynomials in the fraction."""
     whole, taps = np.floor(places).astype(int), np.polynomial.polynomial.polyval(places % 1, polynomials)
     return sum(
         tap * np.take_along_axis(picture, np.clip(whole + offset, 0, picture.shape[axis] - 1), axis)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from tests.sr.neural import plain
-from upsight_common.optics import SCALES, Optics
+from upsight_common.degradation import SCALES, Degradation
 from upsight_sink.sr.neural import colour, features, flow, focus, history, linear, motion, transfer
 from upsight_sink.sr.neural.convolution import arrange_weights
 from upsight_sink.sr.neural.flow import Target, with_border
@@ -93,7 +93,11 @@ def test_the_largest_products_do_not_saturate():
 
 @every_scale
 def test_upscaling(random, scale):
-    low, before, taps = random(2), random(2 * scale**2), linear.upscaler_taps(Optics(scale, scale / 2), 3.0)
+    low, before, taps = (
+        random(2),
+        random(2 * scale**2),
+        linear.upscaler_taps(Degradation(scale, scale / 2), 3.0),
+    )
     linear.subtract_upscaled(phases := to_planes(before), to_planes(low), taps, WORKERS)
     assert_allclose(interior(phases), before - plain.upscale(low, taps), atol=1e-2)
 
@@ -108,10 +112,10 @@ def test_upscaling(random, scale):
 
 @every_scale
 def test_sampling_is_the_cameras(random, size, scale):
-    phases, optics, low = random(scale**2), Optics(scale, 0.9 * scale), empty(1, size)
-    linear.sample(to_planes(phases), optics, low, WORKERS)
+    phases, degradation, low = random(scale**2), Degradation(scale, 0.9 * scale), empty(1, size)
+    linear.sample(to_planes(phases), degradation, low, WORKERS)
     padded = plain.from_phases(np.pad(phases, ((0, 0), (3, 3), (3, 3)), "edge"), scale)[0]
-    assert_allclose(interior(low)[0], optics.sample(padded)[3:-3, 3:-3], atol=1e-3)
+    assert_allclose(interior(low)[0], degradation.sample(padded)[3:-3, 3:-3], atol=1e-3)
 
 
 @pytest.mark.parametrize(("dtype", "level"), [(np.uint8, 1), (np.uint16, 257)])
@@ -340,12 +344,12 @@ def test_a_wild_flow_reads_nothing_outside(rng, random, size, wild):
 
 
 def test_the_upscaler_undoes_blur_better_than_bicubic():
-    optics, truth = (
-        Optics(3, 1.6),
+    degradation, truth = (
+        Degradation(3, 1.6),
         cv2.GaussianBlur(np.random.default_rng(0).normal(0, 200, (90, 90)), (0, 0), 2),
     )
-    low = optics.sample(truth.astype(np.float32))
-    high = plain.from_phases(plain.upscale(low[None], linear.upscaler_taps(optics, 0.0)), 3)[0]
+    low = degradation.sample(truth.astype(np.float32))
+    high = plain.from_phases(plain.upscale(low[None], linear.upscaler_taps(degradation, 0.0)), 3)[0]
     assert np.std(high - truth) < 0.6 * np.std(
         cv2.resize(low, (90, 90), interpolation=cv2.INTER_CUBIC) - truth
     )

@@ -82,7 +82,7 @@ def regression(inputs, targets, queries):
 
 
 def compensated(low, space, detail, mask, mismatch):
-    """For pictures so small that the library holds every patch with all its detail."""
+    """For images so small that the library holds every patch with all its detail."""
     side, reach, scale = neighbours.SIDE, neighbours.REACH, len(detail) // len(low)
     rim = side + reach
     own, space, mask = (np.pad(plane, rim, "symmetric") for plane in (low, space, mask))

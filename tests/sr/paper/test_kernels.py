@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.sr.paper import naive
-from upsight_common.optics import Optics
+from upsight_common.degradation import Degradation
 from upsight_sink.sr.paper import lanes
 from upsight_sink.sr.paper.compensation import compensate
 from upsight_sink.sr.paper.fidelity import Fidelity
@@ -133,12 +133,18 @@ def test_compensation(scale):
     assert error.max() < 0.1
 
 
-@pytest.mark.parametrize("optics", [Optics(2, 0.0), Optics(2, 1.67), Optics(3, 1.6), Optics(4, 6.0)], ids=str)
+@pytest.mark.parametrize(
+    "degradation",
+    [Degradation(2, 0.0), Degradation(2, 1.67), Degradation(3, 1.6), Degradation(4, 6.0)],
+    ids=str,
+)
 @pytest.mark.parametrize("shape", [(1, 1), (5, 7)])
-def test_the_data_step_is_exact(optics, shape):
-    low, high = random(*shape), random(shape[0] * optics.scale, shape[1] * optics.scale, seed=1)
+def test_the_data_step_is_exact(degradation, shape):
+    low, high = random(*shape), random(shape[0] * degradation.scale, shape[1] * degradation.scale, seed=1)
     units = np.eye(high.size, dtype=np.float32).reshape(-1, *high.shape)
-    matrix = np.array([optics.sample(unit).ravel() for unit in units], float).T
+    matrix = np.array([degradation.sample(unit).ravel() for unit in units], float).T
     sides = matrix.T @ low.ravel() + 0.01 * high.ravel()
     expected = np.linalg.solve(matrix.T @ matrix + 0.01 * np.eye(high.size), sides)
-    np.testing.assert_allclose(Fidelity(optics, shape).project(high, low, 0.01).ravel(), expected, atol=1e-3)
+    np.testing.assert_allclose(
+        Fidelity(degradation, shape).project(high, low, 0.01).ravel(), expected, atol=1e-3
+    )

@@ -9,9 +9,9 @@ from skimage import data
 
 from tests.scenes import BARREL, camera, photograph, room
 from upsight import Enhancer, InputError, Reference
+from upsight_common.degradation import Degradation
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import psnr, quantize
-from upsight_common.optics import Optics
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper import jpisr, zhou
 from upsight_sink.sr.paper.rendering import VirtualView
@@ -20,16 +20,18 @@ from upsight_sink.sr.workers import Workers, shared_workers
 
 COLOUR = np.ascontiguousarray(data.astronaut()[60:204, 150:294, ::-1])
 GREY = cv2.cvtColor(COLOUR, cv2.COLOR_BGR2GRAY)
-HALF = Optics(2, 1.0)
+HALF = Degradation(2, 1.0)
 SHIFT = 6
 SHIFTED = Reference(np.roll(GREY, -SHIFT, 1), np.full(GREY.shape, SHIFT, np.float32))
 
 
-def gain(truth, optics=HALF, noise=0.0, reference=None):
-    low = optics.shoot(truth, noise, np.random.default_rng(0))
-    high = Enhancer(optics.scale, "paper", optics.blur, noise).enhance(low, reference)
+def gain(truth, degradation=HALF, noise=0.0, reference=None):
+    low = degradation.shoot(truth, noise, np.random.default_rng(0))
+    high = Enhancer(degradation.scale, "paper", degradation.blur, noise).enhance(low, reference)
     assert (high.shape, high.dtype) == (truth.shape, truth.dtype)
-    return psnr(high, truth, optics.scale) - psnr(bicubic(low, optics.scale), truth, optics.scale)
+    return psnr(high, truth, degradation.scale) - psnr(
+        bicubic(low, degradation.scale), truth, degradation.scale
+    )
 
 
 @pytest.fixture(scope="module")
@@ -42,23 +44,23 @@ def converging():
 
 
 @pytest.mark.parametrize(
-    ("optics", "noise", "least"),
+    ("degradation", "noise", "least"),
     [
         (HALF, 0, 4.5),
-        (Optics(2, 0.0), 0, 2),
-        (Optics(3, 1.6), 10, 1.4),
-        (Optics(4, 2.4), 20, 1.2),
-        (Optics(2, 4), 0, 5),
+        (Degradation(2, 0.0), 0, 2),
+        (Degradation(3, 1.6), 10, 1.4),
+        (Degradation(4, 2.4), 20, 1.2),
+        (Degradation(2, 4), 0, 5),
     ],
     ids=str,
 )
-def test_jpisr_beats_bicubic(optics, noise, least):
-    assert gain(GREY, optics, noise) > least
+def test_jpisr_beats_bicubic(degradation, noise, least):
+    assert gain(GREY, degradation, noise) > least
 
 
 @pytest.mark.parametrize("scale", [3, 4])
 def test_a_camera_that_aliases_does_no_worse_than_bicubic(scale):
-    assert gain(GREY, Optics(scale, 0.0)) > 0
+    assert gain(GREY, Degradation(scale, 0.0)) > 0
 
 
 def test_a_side_too_long_to_warp_is_refused():
@@ -128,10 +130,10 @@ def test_converging_cameras_with_either_depth_or_none(converging, withheld):
     assert gain(truth, reference=Reference(**vars(reference) | dict.fromkeys(withheld))) > gain(truth) + 3
 
 
-@pytest.mark.parametrize("optics", [HALF, Optics(3, 1.6), Optics(4, 2.0)], ids=str)
-def test_a_reference_of_another_kind_and_exposure(optics):
+@pytest.mark.parametrize("degradation", [HALF, Degradation(3, 1.6), Degradation(4, 2.0)], ids=str)
+def test_a_reference_of_another_kind_and_exposure(degradation):
     dim = Reference(SHIFTED.image.astype(np.uint16) * 90 + 3000, SHIFTED.disparity)
-    assert gain(COLOUR, optics, reference=dim) > gain(COLOUR, optics) + 6
+    assert gain(COLOUR, degradation, reference=dim) > gain(COLOUR, degradation) + 6
 
 
 def test_two_references_cover_for_each_other():
@@ -173,7 +175,7 @@ def test_any_size_stride_and_disparity(shape, scale):
     rng = np.random.default_rng(0)
     size = shape[0] * scale, shape[1] * scale
     truth = quantize(rng.normal(128, 40, size + shape[2:]))
-    low = np.asfortranarray(Optics(scale, 1.0).shoot(truth)[::-1])[::-1]
+    low = np.asfortranarray(Degradation(scale, 1.0).shoot(truth)[::-1])[::-1]
     wild = np.where(
         rng.random(size) < 0.9, 0, rng.choice([np.nan, np.inf, -np.inf, -1e30, 1e30, -7, 4e4], size)
     )
@@ -186,7 +188,7 @@ def test_any_size_stride_and_disparity(shape, scale):
     ):
         high = enhancer.enhance(low, reference)
         assert high.shape == truth.shape
-        assert abs(Optics(scale, 1.0).sample(high).mean() - low.mean()) < 3
+        assert abs(Degradation(scale, 1.0).sample(high).mean() - low.mean()) < 3
 
 
 @pytest.mark.filterwarnings("error")

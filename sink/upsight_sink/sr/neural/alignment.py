@@ -92,7 +92,7 @@ class Aligner:
 
 
 def _features(grey: Image, scale: int) -> tuple[Image, Image]:
-    """SIFT points, in pixels `scale` times finer than the picture's, and their descriptors."""
+    """SIFT points, in pixels `scale` times finer than the image's, and their descriptors."""
     factor = min(_FEATURE_SIDE / max(grey.shape), 1)
     small = cv2.resize(grey, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
     points, descriptors = cv2.SIFT.create(1000).detectAndCompute(small, None)

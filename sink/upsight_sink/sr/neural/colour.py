@@ -1,4 +1,4 @@
-"""Between pictures and planes: BT.601 luma and chroma, in 8-bit grey levels, chroma centred on zero."""
+"""Between images and planes: BT.601 luma and chroma, in 8-bit grey levels, chroma centred on zero."""
 
 from functools import partial
 
@@ -15,17 +15,17 @@ _BLUE_RANGE, _RED_RANGE = np.float32(1.772), np.float32(1.402)
 
 
 def split(picture: Image, scratch: Scratch, level: float = 1.0) -> Image:
-    """One plane for a grey picture; luma, blue and red difference for BGR. `level` is one grey level."""
+    """One plane for a grey image; luma, blue and red difference for BGR. `level` is one grey level."""
     planes = scratch.planes("frame", 1 if picture.ndim == 2 else 3, picture.shape[:2])
     rows = np.ascontiguousarray(picture).reshape(len(picture), -1)
-    # One compiled form serves writable and read-only pictures.
+    # One compiled form serves writable and read-only images.
     rows.flags.writeable = False
     _split_rows(rows, np.float32(1 / level), planes)
     return planes
 
 
 def join(luma: Image, chroma: Image | None, like: Image, level: float, workers: Workers) -> Image:
-    """The picture, of the same kind as `like`, from the phases of its luma and of both chromas."""
+    """The image, of the same kind as `like`, from the phases of its luma and of both chromas."""
     scale = round(len(luma) ** 0.5)
     height, width = size_of(luma)
     picture = np.empty((height * scale, width * scale, *like.shape[2:]), like.dtype)

@@ -2,7 +2,7 @@
 
 Four channels share an int32 (a *group*) and pixels lie along the lanes, so one `dot4` does four
 multiplications for each pixel of a vector. Each layer keeps only its three newest rows, so the
-whole network works inside the core's own cache whatever the picture's size.
+whole network works inside the core's own cache whatever the image's size.
 """
 
 import numpy as np

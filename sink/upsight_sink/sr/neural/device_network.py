@@ -11,7 +11,7 @@ from upsight_sink.sr.neural.network import read_weights
 from upsight_sink.sr.neural.planes import interior, size_of
 from upsight_sink.sr.neural.torch_network import Stage, TorchNetwork, convolve
 
-# Bounds the device's memory, whatever the picture's size.
+# Bounds the device's memory, whatever the image's size.
 _PIXELS_AT_ONCE = 2**19
 
 

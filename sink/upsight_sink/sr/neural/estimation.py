@@ -10,8 +10,8 @@ from itertools import product
 
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.features import describe
 from upsight_sink.sr.neural.network import conditions, tuned_network
@@ -31,10 +31,10 @@ _MEMORY = 0.96
 _JPEG_BLOCK = 16
 
 
-def summarize(optics: Optics, noise: Noise) -> tuple[float, ...]:
+def summarize(degradation: Degradation, noise: Noise) -> tuple[float, ...]:
     """The values that the network is trained to give, scaled so that equal errors do about equal harm."""
     return (
-        (optics.width / optics.scale - 0.45) * 8,
+        (degradation.width / degradation.scale - 0.45) * 8,
         (math.log(noise.luma + 2) - 1.5) * 2,
         noise.grain * 1.5,
         math.log(noise.chroma + 2) - 1,
@@ -46,7 +46,7 @@ def summarize(optics: Optics, noise: Noise) -> tuple[float, ...]:
 class Estimator:
     def __init__(self, scale: int, workers: Workers) -> None:
         self._scale, self._workers, self._scratch = scale, workers, Scratch()
-        self._told = conditions(Optics(scale, scale / 2), Noise())
+        self._told = conditions(Degradation(scale, scale / 2), Noise())
         self.forget()
 
     def forget(self) -> None:
@@ -101,7 +101,7 @@ def _interpret(values: Image, scale: int, colour: bool) -> tuple[float, Noise]:
 
 
 def blur_of(width: float, scale: int) -> float:
-    """The inverse of `Optics.width`, in steps, and held within what the networks were trained on."""
+    """The inverse of `Degradation.width`, in steps, and held within what the networks were trained on."""
     blurs, widths = _widths(scale)
     return float(blurs[np.argmin(abs(widths - width))])
 
@@ -109,7 +109,7 @@ def blur_of(width: float, scale: int) -> float:
 @cache
 def _widths(scale: int) -> tuple[Image, Image]:
     blurs = np.arange(15, 86) * scale / 100
-    return blurs, np.array([Optics(scale, blur).width for blur in blurs])
+    return blurs, np.array([Degradation(scale, blur).width for blur in blurs])
 
 
 @lru_cache(64)

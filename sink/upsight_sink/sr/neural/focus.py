@@ -1,15 +1,15 @@
-"""A camera's blur, measured against a reference: one picture cannot tell a soft lens from a soft scene.
+"""A camera's blur, measured against a reference: one image cannot tell a soft lens from a soft scene.
 
 If the frame is blurred by the variance v more than was assumed, it differs from the reference as the
-camera would have seen it by v / 2 times that picture's Laplacian. Noise or JPEG in the frame, and
+camera would have seen it by v / 2 times that image's Laplacian. Noise or JPEG in the frame, and
 detail that the reference lacks, make the result too small, which is the harmless error.
 """
 
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.estimation import blur_of
 from upsight_sink.sr.neural.features import laplacian
@@ -28,8 +28,8 @@ class Focus:
         """In output pixels; 0 until a reference has matched well enough."""
         self._variance: float | None = None
 
-    def observe(self, luma: Image, seen: Image, optics: Optics, noise: float) -> None:
-        """`seen` is the reference under `optics`."""
+    def observe(self, luma: Image, seen: Image, degradation: Degradation, noise: float) -> None:
+        """`seen` is the reference under `degradation`."""
         products = band_products(luma, seen, 4 + 2 * float(noise) ** 2)
         if products[1, 3] <= _LEAST_LIKENESS * np.sqrt(products[1, 1] * products[3, 3]):
             return
@@ -37,11 +37,11 @@ class Focus:
         gain, curvature = cv2.solve(products[:2, 2:], products[:2, :1])[1].ravel().tolist()
         if gain <= 0:
             return
-        excess = -2 * curvature / gain * optics.scale**2
-        variance = min(max(optics.width**2 + excess, 0), optics.scale**2)
+        excess = -2 * curvature / gain * degradation.scale**2
+        variance = min(max(degradation.width**2 + excess, 0), degradation.scale**2)
         earlier = variance if self._variance is None else self._variance
         self._variance = variance + _MEMORY * (earlier - variance)
-        self.blur = blur_of(self._variance**0.5, optics.scale)
+        self.blur = blur_of(self._variance**0.5, degradation.scale)
 
 
 @inline

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.neural.alignment import Aligner, rescale
 from upsight_sink.sr.neural.flow import with_border
 from upsight_sink.sr.neural.matching import Match, Matcher
@@ -40,14 +40,16 @@ class Guide:
         self._matcher.forget()
         self._aligner = Aligner()
 
-    def consult(self, luma: Image, reference: Reference, optics: Optics, noise: float, taps: Image) -> Advice:
-        """`luma` is the low view's plane, with `noise` left in it; `taps` are those of its upscaler."""
+    def consult(
+        self, luma: Image, reference: Reference, degradation: Degradation, noise: float, taps: Image
+    ) -> Advice:
+        """`luma` is the LR frame's plane, with `noise` left in it; `taps` are those of its upscaler."""
 
         def judge(match: Match, way: str) -> Advice:
             def candidate(name: str) -> Candidate:
                 flow = match.steady if name == "steady" else match.fitted
                 return create_candidate(
-                    f"{way} {name}", match.reference, flow, optics, taps, self._scratch, self._workers
+                    f"{way} {name}", match.reference, flow, degradation, taps, self._scratch, self._workers
                 )
 
             steady, fitted = self._workers.map(candidate, ("steady", "fitted"))
@@ -55,27 +57,27 @@ class Guide:
 
         grey, size, tried = _grey_bytes(reference.image), size_of(luma), []
         if reference.has_geometry:
-            sharp, flow = grey, reference.flow(size, optics.scale)
+            sharp, flow = grey, reference.flow(size, degradation.scale)
             if reference.cameras:
-                sharp, flow = rescale(sharp, flow, optics.scale)
-            if match := self._matcher.from_geometry(luma, with_border(sharp), flow, optics, noise):
+                sharp, flow = rescale(sharp, flow, degradation.scale)
+            if match := self._matcher.from_geometry(luma, with_border(sharp), flow, degradation, noise):
                 tried.append(judge(match, "depth"))
                 if tried[0].agreement >= _GOOD:
                     return tried[0]
 
         def search(way: str, sharp: Image) -> Advice:
-            return judge(self._matcher.from_pictures(luma, with_border(sharp), optics, noise), way)
+            return judge(self._matcher.from_pictures(luma, with_border(sharp), degradation, noise), way)
 
-        found = search("search", self._aligner.apply(grey, size, optics.scale))
-        if found.agreement < _GOOD and (other := self._aligner.reconsider(luma, grey, optics.scale)):
-            again = search("second search", other.apply(grey, size, optics.scale))
+        found = search("search", self._aligner.apply(grey, size, degradation.scale))
+        if found.agreement < _GOOD and (other := self._aligner.reconsider(luma, grey, degradation.scale)):
+            again = search("second search", other.apply(grey, size, degradation.scale))
             if again.agreement > found.agreement:
                 self._aligner, found = other, again
-        # Depth is the safer guide, so the pictures must do clearly better to overrule it.
+        # Depth is the safer guide, so the images must do clearly better to overrule it.
         return max([*tried, found], key=lambda advice: advice.agreement * (1.5 if advice.by_depth else 1))
 
 
 def _grey_bytes(picture: Image) -> Image:
     grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-    # Exposure is matched later, so a 16-bit picture may use all eight bits however dark it is.
+    # Capture is matched later, so a 16-bit image may use all eight bits however dark it is.
     return grey if grey.dtype == np.uint8 else cv2.convertScaleAbs(grey, alpha=255 / max(int(grey.max()), 1))

@@ -9,8 +9,8 @@ from functools import cache, partial
 
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.features import laplacian, pack_signed
 from upsight_sink.sr.neural.motion import predict
@@ -28,8 +28,8 @@ DRIFT = 0.002
 
 
 def gate_conditions(noise: Noise) -> Conditions:
-    """The gate is the same for all optics, and is filed under scale 2."""
-    return conditions(Optics(2, 1.0), noise)
+    """The gate is the same for all degradation, and is filed under scale 2."""
+    return conditions(Degradation(2, 1.0), noise)
 
 
 class History:

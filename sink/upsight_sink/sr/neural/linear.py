@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, over_rows, put, width_of
 from upsight_sink.sr.vectors import LANES, Vector, floats, magnitude
@@ -14,7 +14,7 @@ from upsight_sink.sr.workers import Workers
 
 RADIUS = 3
 
-# Pictures are modelled as a random walk that moves by this variance per output pixel.
+# Images are modelled as a random walk that moves by this variance per output pixel.
 _ROUGHNESS = 100.0
 # Rounding to 8 bits, and a blur that is never exactly the stated one.
 _LEAST_NOISE = 0.8
@@ -22,11 +22,11 @@ _CORRECTION_PER_CONTRAST = 0.5
 
 
 @lru_cache(256)
-def upscaler_taps(optics: Optics, noise: float) -> Image:
+def upscaler_taps(degradation: Degradation, noise: float) -> Image:
     """U along one axis, (scale, 2 RADIUS + 1): the least-squares estimate of each phase, by kriging."""
-    count, taps = 2 * RADIUS + 1, optics.taps.astype(float)
-    blocks = np.arange(-RADIUS, RADIUS + 1)[:, None] * optics.scale
-    positions = blocks + optics.first_tap + np.arange(len(taps))
+    count, taps = 2 * RADIUS + 1, degradation.taps.astype(float)
+    blocks = np.arange(-RADIUS, RADIUS + 1)[:, None] * degradation.scale
+    positions = blocks + degradation.first_tap + np.arange(len(taps))
 
     def covariance(with_positions: Image) -> Image:
         distances = abs(with_positions[..., None, None] - positions)
@@ -36,7 +36,7 @@ def upscaler_taps(optics: Optics, noise: float) -> Image:
     system = np.ones((count + 1, count + 1))
     system[-1, -1] = 0
     system[:-1, :-1] = taps @ covariance(positions) + max(noise, _LEAST_NOISE) ** 2 * np.eye(count)
-    wanted = np.vstack([covariance(np.arange(optics.scale)).T, np.ones(optics.scale)])
+    wanted = np.vstack([covariance(np.arange(degradation.scale)).T, np.ones(degradation.scale)])
     return np.ascontiguousarray(np.linalg.solve(system, wanted)[:-1].T, np.float32)
 
 
@@ -53,11 +53,14 @@ def subtract_upscaled(phases: Image, low: Image, taps: Image, workers: Workers) 
     over_rows(workers, low, len(phases) / 4, partial(_add_upscaled_rows, phases, low, taps, -1.0, math.inf))
 
 
-def sample(phases: Image, optics: Optics, low: Image, workers: Workers) -> None:
+def sample(phases: Image, degradation: Degradation, low: Image, workers: Workers) -> None:
     """Write S of `phases` into the plane `low`. Beyond the border, the last block repeats."""
-    places = np.divmod(optics.first_tap + np.arange(len(optics.taps)), optics.scale)
+    places = np.divmod(degradation.first_tap + np.arange(len(degradation.taps)), degradation.scale)
     over_rows(
-        workers, low, len(phases) / 4, partial(_sample_rows, phases, optics.scale, optics.taps, *places, low)
+        workers,
+        low,
+        len(phases) / 4,
+        partial(_sample_rows, phases, degradation.scale, degradation.taps, *places, low),
     )
 
 

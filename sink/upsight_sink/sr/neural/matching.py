@@ -1,4 +1,4 @@
-"""Where a reference's pixels belong in the low view: from depth, or from the pictures."""
+"""Where a reference's pixels belong in the LR frame: from depth, or from the images."""
 
 import math
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.neural.flow import NO_TILT, Target, fill_holes
 from upsight_sink.sr.neural.level import Level, neighbours
 from upsight_sink.sr.neural.planes import Scratch, interior, size_of
 from upsight_sink.sr.neural.tilt import calibrate
 from upsight_sink.sr.workers import Workers
 
-# The search covers this share of the width sideways, and up or down, on a picture of this few pixels.
+# The search covers this share of the width sideways, and up or down, on an image of this few pixels.
 _REACH = 0.27
 _COARSEST = 480
 
@@ -23,15 +23,15 @@ _COARSEST = 480
 @dataclass(frozen=True)
 class Match:
     reference: Target
-    """Sharp, with the gain that gives it the low view's exposure."""
+    """Sharp, with the gain that gives it the LR frame's exposure."""
     steady: Image
     """A flow that is seldom far off."""
     fitted: Image
-    """A flow that follows the pictures closely, at the risk of following a false likeness."""
+    """A flow that follows the images closely, at the risk of following a false likeness."""
 
 
 class Matcher:
-    """One low view against one reference. `thorough` spends several times the work."""
+    """One LR frame against one reference. `thorough` spends several times the work."""
 
     def __init__(self, workers: Workers, thorough: bool) -> None:
         self._workers, self._thorough, self._scratch = workers, thorough, Scratch()
@@ -42,20 +42,20 @@ class Matcher:
         self._earlier: dict[tuple[int, int], Image] = {}
 
     def from_geometry(
-        self, luma: Image, sharp: Image, flow: Image, optics: Optics, noise: float
+        self, luma: Image, sharp: Image, flow: Image, degradation: Degradation, noise: float
     ) -> Match | None:
         """Correct `flow`, as `Reference.flow` gives it. None if it is unknown everywhere."""
-        level = self._level(luma, sharp, optics, noise)
-        if not fill_holes(flow, 1 / optics.scale, given := level.planes("given")):
+        level = self._level(luma, sharp, degradation, noise)
+        if not fill_holes(flow, 1 / degradation.scale, given := level.planes("given")):
             return None
         # No calibration is exact. Its error changes slowly, so the last frame's is the place to start.
         self._tilt, level = calibrate(level, given, self._tilt, rounds=12 if self._tilt is NO_TILT else 1)
         steady = level.tilted("steady", given, self._tilt)
         return self._finish(level, sharp, steady)
 
-    def from_pictures(self, luma: Image, sharp: Image, optics: Optics, noise: float) -> Match:
+    def from_pictures(self, luma: Image, sharp: Image, degradation: Degradation, noise: float) -> Match:
         self._tilt = NO_TILT
-        finest, *smaller = self._level(luma, sharp, optics, noise).pyramid(_COARSEST)
+        finest, *smaller = self._level(luma, sharp, degradation, noise).pyramid(_COARSEST)
         level = smaller.pop() if smaller else finest
         flow = level.smooth("flow", level.choose("chosen", [level.sweep(NO_TILT, _plus(level.size))], 2))
         swept = False
@@ -83,13 +83,13 @@ class Matcher:
             fitted = level.polish("fitted", [neighbours(fitted, *distances)], 1, 1)
         return Match(level.target._replace(pixels=sharp), steady, fitted)
 
-    def _level(self, luma: Image, sharp: Image, optics: Optics, noise: float) -> Level:
+    def _level(self, luma: Image, sharp: Image, degradation: Degradation, noise: float) -> Level:
         # Bilinear sampling adds a little blur of its own.
-        width = math.sqrt(max(optics.width**2 - 1 / 6, 0.01))
+        width = math.sqrt(max(degradation.width**2 - 1 / 6, 0.01))
         blurred = self._scratch.array("blurred", sharp.shape, np.uint8)
         cv2.GaussianBlur(sharp, (2 * math.ceil(2 * width) + 1,) * 2, width, blurred)
         gain = (interior(luma)[0, ::9].mean() + 1) / (cv2.mean(sharp[::19])[0] + 1)
-        target = Target(blurred, float(optics.scale), float(gain))
+        target = Target(blurred, float(degradation.scale), float(gain))
         return Level(luma, target, noise, self._scratch, self._workers)
 
 

@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import partial
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
-from upsight_common.optics import Optics
 from upsight_sink.sr.method import Method, Shot
 from upsight_sink.sr.neural import colour, features
 from upsight_sink.sr.neural.estimation import Estimator
@@ -53,10 +53,10 @@ class Neural(Method):
 
     def measure_blur(self, shot: Shot) -> float:
         if not shot.references:
-            return shot.optics.blur
+            return shot.degradation.blur
         self._focus = self._focus or self._first_focus(shot)
         # A reference that is out of focus measures too little.
-        return max(shot.optics.blur, self._focus.blur)
+        return max(shot.degradation.blur, self._focus.blur)
 
     def forget(self) -> None:
         self._estimator.forget()
@@ -67,10 +67,10 @@ class Neural(Method):
     def restore(self, shot: Shot) -> Image:
         workers = self.workers
         view = workers.beside(partial(self._observe, shot), self._estimator.catch_up)
-        chroma = [self._chroma_rendering(view, shot.optics)] if len(view.planes) == 3 else []
+        chroma = [self._chroma_rendering(view, shot.degradation)] if len(view.planes) == 3 else []
         consult = partial(self._consult, shot, view.luma, view.noise.luma, view.taps, self._focus)
         if shot.references and chroma:
-            # Matching begins on pictures too small to share, so chroma takes the other threads meanwhile.
+            # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             advice = workers.beside(consult, partial(render, chroma, workers))
             luma = self._paint_luma(view, advice)
         else:
@@ -82,13 +82,13 @@ class Neural(Method):
 
     def _first_focus(self, shot: Shot) -> Focus:
         """It matches the frame until the blur settles. After that, each frame's match serves the next."""
-        luma, optics = colour.split(shot.low, self._scratch, shot.level)[:1], shot.optics
+        luma, degradation = colour.split(shot.low, self._scratch, shot.level)[:1], shot.degradation
         for _ in range(_FOCUS_ROUNDS):
-            focus, taps = Focus(), upscaler_taps(optics, shot.noise.as_white)
-            self._consult(replace(shot, optics=optics), luma, shot.noise.luma, taps, focus)
-            if focus.blur < 1.1 * optics.blur:
+            focus, taps = Focus(), upscaler_taps(degradation, shot.noise.as_white)
+            self._consult(replace(shot, degradation=degradation), luma, shot.noise.luma, taps, focus)
+            if focus.blur < 1.1 * degradation.blur:
                 break
-            optics = Optics(self.scale, focus.blur)
+            degradation = Degradation(self.scale, focus.blur)
         return focus
 
     def _observe(self, shot: Shot) -> View:
@@ -99,29 +99,29 @@ class Neural(Method):
         room = CANDIDATES * groups_per_candidate(self.scale) if shot.references else 0
         groups = features.describe(planes, doubt, self._scratch, self.workers, room)
         # The luma networks have only ever seen grey cameras.
-        told = conditions(shot.optics, replace(noise, chroma=0.0, chroma_grain=0.0))
-        return View(planes, doubt, noise, groups, upscaler_taps(shot.optics, noise.as_white), told)
+        told = conditions(shot.degradation, replace(noise, chroma=0.0, chroma_grain=0.0))
+        return View(planes, doubt, noise, groups, upscaler_taps(shot.degradation, noise.as_white), told)
 
     def _consult(
         self, shot: Shot, luma: Image, noise: float, taps: Image, focus: Focus | None
     ) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
         answers = (
-            self._guides[index].consult(luma, reference, shot.optics, noise, taps)
+            self._guides[index].consult(luma, reference, shot.degradation, noise, taps)
             for index, reference in enumerate(shot.references)
         )
         advice = [answer for answer in answers if answer.is_related]
         if advice and focus:
             closest = max(advice, key=lambda each: each.agreement)
-            focus.observe(luma, closest.candidates[-1].seen, shot.optics, noise)
+            focus.observe(luma, closest.candidates[-1].seen, shot.degradation, noise)
         self.guidance = (
             "depth" if any(each.by_depth for each in advice) else "matched" if advice else "single"
         )
         return advice
 
-    def _chroma_rendering(self, view: View, optics: Optics) -> Rendering:
-        network = tuned_network("chroma", self.scale, conditions(optics, view.noise), self.device)
-        taps = upscaler_taps(optics, view.noise.chroma_as_white)
+    def _chroma_rendering(self, view: View, degradation: Degradation) -> Rendering:
+        network = tuned_network("chroma", self.scale, conditions(degradation, view.noise), self.device)
+        taps = upscaler_taps(degradation, view.noise.chroma_as_white)
         return Rendering(network, view.groups[features.COLOUR], view.planes[1:], taps, (), self._scratch)
 
     def _paint_luma(self, view: View, advice: list[Advice], *others: Rendering) -> Image:

@@ -46,7 +46,7 @@ _STILL = 0.6
 _FAR = 16.0
 # Among enough proposals, one always fits the noise a little better than standing still does.
 _FAVOUR = 0.92
-# The picture is resampled frame after frame, so what short taps lose of its finest band adds up.
+# The image is resampled frame after frame, so what short taps lose of its finest band adds up.
 _TAPS = 8
 _POLYNOMIALS = tap_polynomials(_TAPS, lobes=4, degree=5)
 

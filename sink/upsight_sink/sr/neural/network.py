@@ -16,8 +16,8 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import Image
-from upsight_common.optics import SCALES, Optics
 from upsight_sink.sr.device import CPU
 from upsight_sink.sr.neural.convolution import BLOCK, arrange_weights, convolve_rows, create_rings
 from upsight_sink.sr.neural.planes import size_of
@@ -32,11 +32,11 @@ Conditions = tuple[float, ...]
 
 
 @lru_cache(256)
-def conditions(optics: Optics, noise: Noise) -> Conditions:
+def conditions(degradation: Degradation, noise: Noise) -> Conditions:
     """What the perceptron is told, each value of the order of one."""
     return (
-        *(float(optics.scale == scale) for scale in SCALES),
-        (optics.width / optics.scale - 0.45) * 6,
+        *(float(degradation.scale == scale) for scale in SCALES),
+        (degradation.width / degradation.scale - 0.45) * 6,
         math.log1p(noise.luma) - 1.5,
         noise.luma / 15,
         noise.grain * 2,

@@ -112,5 +112,5 @@ def _blocks(phases: Image, scale: int) -> Image:
 
 
 def _mirror(phases: Image, axes: Axes, scale: int) -> Image:
-    """A view of their blocks, flipped as the picture that they make would be."""
+    """A view of their blocks, flipped as the image that they make would be."""
     return np.flip(_blocks(phases, scale), tuple(side + axis for axis in axes for side in (1, 3)))

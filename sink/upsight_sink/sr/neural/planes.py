@@ -4,7 +4,7 @@ A stack of planes is a C-contiguous array (count, height, MARGIN + width + MARGI
 repeat each row's end values, so a kernel walks along a row a vector at a time and reads its
 neighbours with no special case at the borders.
 
-A picture at output resolution is a stack of scale x scale planes, its *phases*: plane
+An image at output resolution is a stack of scale x scale planes, its *phases*: plane
 `row * scale + column` holds that pixel of every block.
 """
 

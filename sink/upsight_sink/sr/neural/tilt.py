@@ -39,7 +39,7 @@ def _centring(size: tuple[int, int]) -> Image:
 
 @lru_cache(64)
 def _patches(size: tuple[int, int]) -> tuple[Image, Image]:
-    """Corners spread evenly over the picture, and each patch's centred place."""
+    """Corners spread evenly over the image, and each patch's centred place."""
     room = np.maximum((size[1] - PATCH_WIDTH, size[0] - PATCH_HEIGHT), 0)
     order = np.arange(_PATCHES)
     corners = (np.column_stack([order * 0.618034 % 1, (order + 0.5) / _PATCHES]) * room).astype(int)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import Image
-from upsight_common.optics import SCALES, Optics
 from upsight_sink.sr.neural.network import HIDDEN_UNIT, INPUT_UNIT, conditions, trunk_of
 from upsight_sink.sr.noise import Noise
 
@@ -66,7 +66,7 @@ class TorchNetwork(nn.Module):
 
     def __init__(self, ends: Mapping[int, tuple[int, int]], width: int, depth: int) -> None:
         super().__init__()
-        self.tuner = nn.Linear(len(conditions(Optics(2, 1.0), Noise())), _TUNER_WIDTH)
+        self.tuner = nn.Linear(len(conditions(Degradation(2, 1.0), Noise())), _TUNER_WIDTH)
         self.stem = nn.ModuleDict({str(scale): Layer(inputs, width) for scale, (inputs, _) in ends.items()})
         self.trunk = nn.ModuleList(Layer(width, width) for _ in range(depth))
         self.head = nn.ModuleDict({str(scale): Layer(width, outputs) for scale, (_, outputs) in ends.items()})

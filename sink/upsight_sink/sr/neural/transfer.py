@@ -1,6 +1,6 @@
 """Detail transfer: what a reference has that the upscaler would miss.
 
-With V the reference warped into the low view, the detail V - U(S V) is exactly what U loses of V,
+With V the reference warped into the LR frame, the detail V - U(S V) is exactly what U loses of V,
 aliasing included. Where S V agrees with the frame, it is also what U loses of the truth. A
 *candidate* is that detail under one flow, and the network gives each candidate a weight per pixel.
 """
@@ -12,8 +12,8 @@ from functools import partial
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.features import FRAME_GROUPS, laplacian, pack_signed
 from upsight_sink.sr.neural.flow import Target, locate
@@ -64,15 +64,23 @@ def groups_per_candidate(scale: int) -> int:
 
 
 def create_candidate(
-    name: str, reference: Target, flow: Image, optics: Optics, taps: Image, scratch: Scratch, workers: Workers
+    name: str,
+    reference: Target,
+    flow: Image,
+    degradation: Degradation,
+    taps: Image,
+    scratch: Scratch,
+    workers: Workers,
 ) -> Candidate:
     size = size_of(flow)
     detail, seen = (
-        scratch.planes(f"{name} detail", optics.scale**2, size),
+        scratch.planes(f"{name} detail", degradation.scale**2, size),
         scratch.planes(f"{name} seen", 1, size),
     )
-    over_rows(workers, flow, len(detail), partial(_warp_rows, reference, flow, (0,) * optics.scale, detail))
-    sample(detail, optics, seen, workers)
+    over_rows(
+        workers, flow, len(detail), partial(_warp_rows, reference, flow, (0,) * degradation.scale, detail)
+    )
+    sample(detail, degradation, seen, workers)
     subtract_upscaled(detail, seen, taps, workers)
     return Candidate(detail, seen)
 

@@ -7,5 +7,5 @@ Zhou, Wang, Zhang, Du, Liu and Li, "Manifold learning based super resolution for
 multi-view video in visual internet of things", AICON 2019: `zhou`, with `rendering`, `synthesis`,
 `neighbours` and `compensation`.
 
-Equations are cited as "Yue eq. 7" and "Zhou eq. 2". Pictures are float32 planes in 8-bit grey levels.
+Equations are cited as "Yue eq. 7" and "Zhou eq. 2". Images are float32 planes in 8-bit grey levels.
 """

@@ -14,7 +14,7 @@ from upsight_sink.sr.workers import Workers
 MOST_MISSING = 0.45
 """lambda_0."""
 LIBRARY = 4096
-"""How many patches stand for the whole picture."""
+"""How many patches stand for the whole image."""
 RIDGE = 0.35
 """The share by which the Gram matrix's diagonal is raised."""
 
@@ -37,7 +37,7 @@ def compensate(
     tops, lefts = (np.arange(1 - SIDE, size) + _RIM for size in low.shape)
     corners = np.add.outer(tops * pitch, lefts).ravel()
 
-    # Zhou eq. 3: a patch that lacks too much of its detail searches the whole picture.
+    # Zhou eq. 3: a patch that lacks too much of its detail searches the whole image.
     missing_ratio = 1 - cv2.blur(padded(mask, _RIM), (SIDE, SIDE), anchor=(0, 0))
     entries = _library_corners(space, missing_ratio)
     far = (missing_ratio.ravel()[corners] > MOST_MISSING) & (len(entries) >= NEIGHBOURS)
@@ -65,7 +65,7 @@ def compensate(
 
 
 def _library_corners(space: Image, missing_ratio: Image) -> Indices:
-    """Patches that have all their detail, drawn evenly over the picture in proportion to their contrast."""
+    """Patches that have all their detail, drawn evenly over the image in proportion to their contrast."""
     worth = cv2.blur(np.abs(space), (SIDE, SIDE), anchor=(0, 0)) * (missing_ratio < 0.5 / SIDE**2)
     worth[-SIDE:] = worth[:, -SIDE:] = 0
     running = np.cumsum(np.maximum(worth, 0), dtype=np.float64)

@@ -1,6 +1,6 @@
 """Yue sections 4.1 and 4.3: the 40 patches most like a given one, upright or rotated.
 
-The picture around the patch is copied into a *window* for each pose. The windows lie end to end in one
+The image around the patch is copied into a *window* for each pose. The windows lie end to end in one
 flat array, so the distances to all candidates are a run of whole vectors, and a candidate is one index.
 """
 
@@ -18,7 +18,7 @@ PATCH = 7
 GROUP = 40
 ANGLES = (45, 90, 135, 180)
 ROTATED = -1
-"""In place of a member's position: it lies nowhere in the upright picture."""
+"""In place of a member's position: it lies nowhere in the upright image."""
 
 _ROTATED_REACH = 3
 _ROTATED_SIDE = PATCH + 2 * _ROTATED_REACH
@@ -26,7 +26,7 @@ _INDEX_BITS = 0xFFF
 
 
 class Search(NamedTuple):
-    """Where to look, in a flattened picture `pitch` wide. Offsets count from the patch's corner."""
+    """Where to look, in a flattened image `pitch` wide. Offsets count from the patch's corner."""
 
     pitch: int
     reach: int

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper.fidelity import ROUNDING_NOISE, Fidelity
 from upsight_sink.sr.paper.filtering import Grouping, Shrinkage, filter_groups
@@ -37,12 +37,14 @@ class Parts:
 EVERY_PART = Parts()
 
 
-def jpisr(low: Image, optics: Optics, noise: float, workers: Workers, parts: Parts = EVERY_PART) -> Image:
+def jpisr(
+    low: Image, degradation: Degradation, noise: float, workers: Workers, parts: Parts = EVERY_PART
+) -> Image:
     """Enlarge the plane `low`, which holds white noise of `noise` grey levels."""
     delta, noisiness = math.hypot(noise, ROUNDING_NOISE), _noisiness(noise)
     cleaned = denoise(low, noise, workers) if parts.low_m_step else low
     observed = low + (0.3 + 0.67 * noisiness) * (cleaned - low)
-    fidelity = Fidelity(optics, low.shape)
+    fidelity = Fidelity(degradation, low.shape)
     grouping = Grouping(
         stride=PATCH - 1,
         reach=12,
@@ -51,20 +53,20 @@ def jpisr(low: Image, optics: Optics, noise: float, workers: Workers, parts: Par
     )
     shrinkage = Shrinkage(
         alpha=FIRST_ALPHA,
-        components=GROUP // optics.scale,
+        components=GROUP // degradation.scale,
         steepness=9.5,
         prior_share=0.25 + 0.7 * noisiness,
         sparsity=3.5 / (1 + noise),
     )
     # A sharp lens aliases: the pixels between its samples are barely tied to the data, and would drift.
-    least_blur = 0.2 if optics.scale % 2 else 0.5  # An even scale always averages two pixels.
-    boldness = min(1.0, max(optics.blur, least_blur) / (0.5 * optics.scale))
+    least_blur = 0.2 if degradation.scale % 2 else 0.5  # An even scale always averages two pixels.
+    boldness = min(1.0, max(degradation.blur, least_blur) / (0.5 * degradation.scale))
     last_alpha = 4 + 0.35 * noise
     alphas = np.geomspace(max(FIRST_ALPHA * boldness**1.5, 1.5 * last_alpha), last_alpha, ROUNDS)
     if not parts.exact_e_step:
         alphas[:] = 0.8 * noise + 1
 
-    estimate = previous = interpolated = bicubic(cleaned, optics.scale)
+    estimate = previous = interpolated = bicubic(cleaned, degradation.scale)
     removed = np.zeros_like(estimate)
     for turn, alpha in enumerate(alphas.tolist()):
         # The E-step, Yue eq. 7: the hidden image z.
@@ -72,12 +74,16 @@ def jpisr(low: Image, optics: Optics, noise: float, workers: Workers, parts: Par
             start = estimate + boldness * _MOMENTUM * (estimate - previous) - removed
             hidden = fidelity.project(start, observed, _STIFFNESS * (delta / alpha) ** 2) + removed
         else:
-            hidden = estimate + (alpha / delta) ** 2 * optics.spread(observed - optics.sample(estimate))
+            hidden = estimate + (alpha / delta) ** 2 * degradation.spread(
+                observed - degradation.sample(estimate)
+            )
 
         # The M-step, Yue eq. 9: denoise z, under the prior that the last estimate teaches.
         prior = None
         if parts.gaussian_process:
-            prior = predict(bicubic(optics.sample(estimate), optics.scale), estimate, interpolated, workers)
+            prior = predict(
+                bicubic(degradation.sample(estimate), degradation.scale), estimate, interpolated, workers
+            )
         shrinkage = shrinkage._replace(alpha=alpha)
         previous, estimate = estimate, filter_groups(hidden, grouping, shrinkage, prior, workers, turn)
         removed = boldness * _FEEDBACK * (hidden - estimate)
@@ -85,7 +91,7 @@ def jpisr(low: Image, optics: Optics, noise: float, workers: Workers, parts: Par
 
 
 def denoise(low: Image, noise: float, workers: Workers) -> Image:
-    """One M-step on the small picture, the only place where the noise is as white as eq. 14 assumes."""
+    """One M-step on the small image, the only place where the noise is as white as eq. 14 assumes."""
     if noise < 1:
         return low
     grouping = Grouping(stride=3, reach=12, rotation_penalty=None, distance_penalty=0.01)

@@ -137,7 +137,7 @@ def centre_columns(matrix: Batch, mean: Batch) -> None:
 
 @inline
 def read_patch(pixels: Image, corner: int, pitch: int, side: int, out: Batch, row: int, lane: int) -> None:
-    """Copy a square from the flattened picture `pixels`, `pitch` wide, to a row of one lane's matrix."""
+    """Copy a square from the flattened image `pixels`, `pitch` wide, to a row of one lane's matrix."""
     for y in range(side):
         for x in range(side):
             # An unsigned index spares Numba's test for counting from the end.

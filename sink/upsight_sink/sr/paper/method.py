@@ -1,4 +1,4 @@
-"""From pictures of any kind to the planes that the two algorithms work on, and back."""
+"""From images of any kind to the planes that the two algorithms work on, and back."""
 
 import cv2
 import numpy as np
@@ -25,13 +25,13 @@ class Paper(Method):
         noise, high = shot.noise.luma, None
         if shot.references:
             views = [(view, _planes(view.image, _level(view.image, shot))[0]) for view in shot.references]
-            high = zhou(luma, shot.optics, noise, views, self.workers)
+            high = zhou(luma, shot.degradation, noise, views, self.workers)
         if high is None:
-            high, self.guidance = jpisr(luma, shot.optics, noise, self.workers), "single"
+            high, self.guidance = jpisr(luma, shot.degradation, noise, self.workers), "single"
         else:
             self.guidance = "depth" if any(view.has_geometry for view in shot.references) else "matched"
         if chroma:
-            fidelity = Fidelity(shot.optics, luma.shape)
+            fidelity = Fidelity(shot.degradation, luma.shape)
             chroma = self.workers.map(
                 lambda plane: fidelity.interpolate(denoise(plane, noise, self.workers), noise), chroma
             )
@@ -41,7 +41,7 @@ class Paper(Method):
 
 
 def _level(reference: Image, shot: Shot) -> float:
-    """One grey level of a reference: the low view's, where the two are of a kind."""
+    """One grey level of a reference: the LR frame's, where the two are of a kind."""
     return shot.level if reference.dtype == shot.low.dtype else max(int(reference.max()) / 255, 1)
 
 

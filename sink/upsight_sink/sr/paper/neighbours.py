@@ -1,6 +1,6 @@
-"""Zhou section 3, step 2: each patch's nearest neighbours, close by or anywhere in the picture.
+"""Zhou section 3, step 2: each patch's nearest neighbours, close by or anywhere in the image.
 
-Pictures are flattened and `pitch` wide, and a patch is known by the index of its corner. One patch
+Images are flattened and `pitch` wide, and a patch is known by the index of its corner. One patch
 searches in each SIMD lane.
 """
 

@@ -1,4 +1,4 @@
-"""The noise of a picture, with no trained weights: the spectrum of its flattest blocks."""
+"""The noise of an image, with no trained weights: the spectrum of its flattest blocks."""
 
 import numpy as np
 from scipy.fft import dctn

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
 from upsight_common.images import Image, quantize
-from upsight_common.optics import Optics
 from upsight_sink.sr.paper.planes import enlarge, smooth
 from upsight_sink.sr.reference import Reference
 
@@ -27,28 +27,28 @@ class VirtualView(NamedTuple):
 
 
 def render(
-    low: Image, interpolated: Image, optics: Optics, view: Reference, plane: Image, refinements: int
+    low: Image, interpolated: Image, degradation: Degradation, view: Reference, plane: Image, refinements: int
 ) -> VirtualView:
-    """Warp `plane`, the luma of `view`, onto the low view and give it the low view's exposure."""
+    """Warp `plane`, the luma of `view`, onto the LR frame and give it the LR frame's exposure."""
     height, width = interpolated.shape
     if max(height, width, *plane.shape) > _LONGEST_SIDE:
         raise InputError(f"with a reference, the paper method takes sides of up to {_LONGEST_SIDE} pixels")
     if view.has_geometry:
         with np.errstate(invalid="ignore", over="ignore"):
-            flow = view.flow(low.shape, optics.scale)
-            own, rendered = view.depths(low.shape, optics.scale)
+            flow = view.flow(low.shape, degradation.scale)
+            own, rendered = view.depths(low.shape, degradation.scale)
             depth_gap = np.abs(own - rendered)
     else:
         plane = cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
-        flow, depth_gap = _match(low, plane, optics), np.zeros_like(low)
-    x, y = places = np.stack([_enlarge_flow(step, optics.scale) for step in flow])
+        flow, depth_gap = _match(low, plane, degradation), np.zeros_like(low)
+    x, y = places = np.stack([_enlarge_flow(step, degradation.scale) for step in flow])
     x += np.arange(width, dtype=np.float32)
     y += np.arange(height, dtype=np.float32)[:, None]
 
     unoccluded = np.isfinite(depth_gap)
     depth_gap[~unoccluded] = 0
     visible = (x > -1) & (x < plane.shape[1]) & (y > -1) & (y < plane.shape[0])
-    visible &= unoccluded.repeat(optics.scale, 0).repeat(optics.scale, 1)
+    visible &= unoccluded.repeat(degradation.scale, 0).repeat(degradation.scale, 1)
     hidden = ~visible
     np.copyto(places, 0, where=hidden)
     seen = cv2.resize(visible.astype(np.float32), low.shape[::-1], interpolation=cv2.INTER_AREA)
@@ -56,17 +56,17 @@ def render(
     def warp(interpolation: int) -> Image:
         picture = cv2.remap(plane, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE)
         np.copyto(picture, interpolated, where=hidden)
-        error = low - optics.sample(picture)
+        error = low - degradation.sample(picture)
         trust = seen * _inliers(error, 10)
-        picture += enlarge(smooth(error * trust, 3.5) / (smooth(trust, 3.5) + 1e-3), optics.scale)
+        picture += enlarge(smooth(error * trust, 3.5) / (smooth(trust, 3.5) + 1e-3), degradation.scale)
         np.copyto(picture, interpolated, where=hidden)
         return picture
 
-    plane = _expose(plane, optics.sample(cv2.remap(plane, x, y, cv2.INTER_LINEAR)), low, seen)
+    plane = _expose(plane, degradation.sample(cv2.remap(plane, x, y, cv2.INTER_LINEAR)), low, seen)
     for _ in range(refinements):
-        steps = _misalignment(optics.sample(warp(cv2.INTER_LINEAR)), low, seen)
+        steps = _misalignment(degradation.sample(warp(cv2.INTER_LINEAR)), low, seen)
         for coordinate, step in zip(places, steps, strict=True):
-            coordinate += enlarge(step * optics.scale, optics.scale)
+            coordinate += enlarge(step * degradation.scale, degradation.scale)
     return VirtualView(warp(cv2.INTER_CUBIC), seen, depth_gap)
 
 
@@ -77,18 +77,18 @@ def _enlarge_flow(step: Image, scale: int) -> Image:
     return nearest
 
 
-def _match(low: Image, plane: Image, optics: Optics) -> Image:
+def _match(low: Image, plane: Image, degradation: Degradation) -> Image:
     """Without depth, dense optical flow between the two views at low resolution takes its place."""
     height, width = low.shape
     rim = 0, max(0, _SMALLEST_FOR_FLOW - height), 0, max(0, _SMALLEST_FOR_FLOW - width)
-    small = optics.sample(plane)
+    small = degradation.sample(plane)
     pair = low, _expose(small, small, low, np.ones_like(low))
     first, second = (cv2.copyMakeBorder(quantize(view), *rim, cv2.BORDER_REPLICATE) for view in pair)
     matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
     matcher.setFinestScale(0)
     matcher.setVariationalRefinementIterations(0)
     flow = matcher.calc(first, second, None)  # type: ignore[call-overload]
-    steps: Image = np.moveaxis(flow[:height, :width] * optics.scale, 2, 0)
+    steps: Image = np.moveaxis(flow[:height, :width] * degradation.scale, 2, 0)
     return steps
 
 

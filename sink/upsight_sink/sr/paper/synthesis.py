@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.paper.planes import enlarge, smooth
 from upsight_sink.sr.paper.rendering import VirtualView
 
@@ -16,10 +16,10 @@ _WIDEST_GAP = 4.0
 
 
 def similarity_mask(
-    low: Image, optics: Optics, virtual: VirtualView, noise: float, depth_weight: float
+    low: Image, degradation: Degradation, virtual: VirtualView, noise: float, depth_weight: float
 ) -> Image:
     """Zhou eq. 1 and the mask M, for each low pixel: 1 where the virtual view agrees with `low`, else 0."""
-    colour = np.abs(optics.sample(virtual.picture) - low)
+    colour = np.abs(degradation.sample(virtual.picture) - low)
     mean_sad = cv2.blur(colour + depth_weight * np.minimum(virtual.depth_gap, _WIDEST_GAP), (BLOCK, BLOCK))
     threshold = 3.3 + 0.4 * noise + 0.3 * contrast(low)
     mask: Image = ((mean_sad < threshold) & (virtual.seen > 0.6)).astype(np.float32)
@@ -36,14 +36,14 @@ def refill(views: list[VirtualView], masks: list[Image], interpolated: Image, sc
 
 
 def confidence(own: Image, virtual: Image, noise: float) -> Image:
-    """From 0 to 1: a Wiener gain from how well the virtual view's `texture` predicts the low view's own."""
+    """From 0 to 1: a Wiener gain from how well the virtual view's `texture` predicts the LR frame's own."""
     energy, error = smooth(virtual * virtual, 1.5) + 0.01, smooth((own - virtual) ** 2, 1.5)
     gain: Image = energy / (energy + error / (1 + noise**2))
     return gain
 
 
 def texture(low: Image) -> Image:
-    """The finest band of a low picture: what best tells of the detail that it lacks."""
+    """The finest band of a low image: what best tells of the detail that it lacks."""
     band: Image = low - smooth(low, 0.8)
     return band
 

@@ -1,12 +1,12 @@
-"""Zhou et al. 2019: super-resolution of the low view of a mixed-resolution rig, in two stages."""
+"""Zhou et al. 2019: super-resolution of the LR frame of a mixed-resolution rig, in two stages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_common.optics import Optics
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper.compensation import compensate
 from upsight_sink.sr.paper.fidelity import Fidelity
@@ -25,7 +25,7 @@ from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.workers import Workers
 
 LEAST_COVERED = 0.3
-"""If less of the low view's contrast than this passes the check, JPISR does better without the reference."""
+"""If less of the LR frame's contrast than this passes the check, JPISR does better without the reference."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ EVERY_PART = Parts()
 
 def zhou(
     low: Image,
-    optics: Optics,
+    degradation: Degradation,
     noise: float,
     views: Sequence[tuple[Reference, Image]],
     workers: Workers,
@@ -55,25 +55,27 @@ def zhou(
 
     None if too little of them passes the similarity check.
     """
-    fidelity, cleaned = Fidelity(optics, low.shape), denoise(low, noise, workers)
+    fidelity, cleaned = Fidelity(degradation, low.shape), denoise(low, noise, workers)
     interpolated = (
-        fidelity.interpolate(cleaned, noise) if parts.deconvolution else bicubic(cleaned, optics.scale)
+        fidelity.interpolate(cleaned, noise) if parts.deconvolution else bicubic(cleaned, degradation.scale)
     )
     refinements = REFINEMENTS if parts.refinement else 0
-    virtual_views = workers.map(lambda view: render(cleaned, interpolated, optics, *view, refinements), views)
+    virtual_views = workers.map(
+        lambda view: render(cleaned, interpolated, degradation, *view, refinements), views
+    )
     depth_weight = DEPTH_WEIGHT if parts.depth_term else 0.0
-    masks = [similarity_mask(cleaned, optics, virtual, noise, depth_weight) for virtual in virtual_views]
+    masks = [similarity_mask(cleaned, degradation, virtual, noise, depth_weight) for virtual in virtual_views]
     mask, stake = np.max(masks, 0), contrast(cleaned) ** 2
     if np.sum(mask * stake) < LEAST_COVERED * np.sum(stake):
         return None
 
     # Zhou eq. 2. F is all that the camera and the interpolation keep, so the rest is just what V^i lacks.
-    refilled = refill(virtual_views, masks, interpolated, optics.scale)
+    refilled = refill(virtual_views, masks, interpolated, degradation.scale)
     del virtual_views
-    sampled = optics.sample(refilled)
-    kept = fidelity.interpolate(sampled, noise) if parts.deconvolution else smooth(refilled, optics.blur)
+    sampled = degradation.sample(refilled)
+    kept = fidelity.interpolate(sampled, noise) if parts.deconvolution else smooth(refilled, degradation.blur)
     own, space = texture(cleaned), texture(sampled)
-    detail = (refilled - kept) * enlarge(mask * confidence(own, space, noise), optics.scale)
+    detail = (refilled - kept) * enlarge(mask * confidence(own, space, noise), degradation.scale)
 
     if parts.second_stage:
         has_detail = mask if parts.whole_picture_search else np.ones_like(mask)

@@ -1,0 +1,67 @@
+"""The full benchmark's page and verdicts. What it measures is not judged here."""
+
+import re
+import sys
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+from benchmarks.footage import Case
+from benchmarks.page import UNMEASURED, Page
+from benchmarks.report import Bound, Report, Verdict, table
+from benchmarks.sections import SECTIONS
+from harness.network import ROOT
+
+MODULES = {name: import_module(f"benchmarks.sections.{name}") for name in SECTIONS}
+
+
+def verdict(bound, **values):
+    verdict = Verdict(bound, most=1.1)
+    for case, value in values.items():
+        verdict.judge(case, value)
+    return verdict
+
+
+def test_a_bound_is_met_only_if_every_case_meets_it():
+    assert verdict(Bound.NODE_CPU, a=1.0, b=1.1).row().endswith("| 1.00x to 1.10x | yes |")
+    assert verdict(Bound.NODE_CPU, a=1.0, b=1.2).row().endswith("| in 1 of 2 cases; **not** for b |")
+    assert verdict(Bound.NODE_CPU, a=1.2).row().endswith("| 1.20x | **no** |")
+
+
+def test_a_section_replaces_only_its_own_figures():
+    def write(earlier, name, figure, bound):
+        page = Page(earlier)
+        page.add(MODULES[name], Report([table(["a"], [[figure]])] * 2, [verdict(bound, only=figure)]))
+        return page.text(list(MODULES.values()))
+
+    both = write(write("", "sink", 0.25, Bound.IDLE), "transport", 0.75, Bound.NODE_CPU)
+    assert both.count(UNMEASURED) == len(SECTIONS) - 2
+    assert write(both, "sink", 0.35, Bound.IDLE) == both.replace("0.25", "0.35")
+    assert not Page(both).is_from_another_machine
+    assert Page(both.replace(" cores (", "0 cores (")).is_from_another_machine
+
+
+def test_the_page_states_the_current_method():
+    text = (ROOT / "docs/benchmark.md").read_text("utf-8")
+    assert Page(text).text(list(MODULES.values())) == text, "run the changed section again"
+
+
+def test_disparities_reach_a_quarter_of_the_width_and_lead_to_the_reference():
+    (take,) = Case(256, 192, 2, colour=False, guide="disparity").film(1)
+    y, x = np.nonzero(np.isfinite(take.disparity) & (take.disparity < np.arange(512)))
+    there = take.reference[y, np.rint(x - take.disparity[y, x]).astype(int)]
+    assert take.disparity[np.isfinite(take.disparity)].max() == pytest.approx(512 / 4, rel=0.04)
+    assert np.median(abs(there.astype(int) - take.truth[y, x])) < 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_command_measures_a_section(network):
+    page = network.folder / "page.md"
+    run = network.start(sys.executable, "-m", "benchmarks", "--quick", "--page", page, "sink")
+    assert run.popen.wait() == 0, run.log
+    text = page.read_text("utf-8")
+    figures = re.findall(r"^\| \d+ of .* \| (\d+\.\d\d) \|$", text, re.MULTILINE)
+    assert len(figures) == 2
+    span = " to ".join(f"{figure} ms" for figure in sorted(set(figures), key=float))
+    assert re.search(rf"^\| 3a\. .* \| {span} \|", text, re.MULTILINE)

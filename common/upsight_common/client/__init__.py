@@ -1,0 +1,1 @@
+"""The two ends that programs use: `Publisher` and `Subscriber`."""

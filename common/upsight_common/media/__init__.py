@@ -1,0 +1,1 @@
+"""Frames and packets, the codecs between them, and video files and streams."""

@@ -1,0 +1,58 @@
+"""Between our frames and PyAV's, without copying a plane that need not be copied."""
+
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+
+from upsight_common.images import Image
+from upsight_common.media.frame import Colour, Layout, Matrix, VideoFrame
+
+# As ITU-T H.273 and FFmpeg number them.
+MATRIX_CODES: dict[Matrix, int] = {"bt709": 1, "bt601": 6, "bt2020": 9}
+LIMITED_RANGE, FULL_RANGE = 1, 2
+
+_MATRICES: dict[int, Matrix] = {code: name for name, code in MATRIX_CODES.items()} | {5: "bt601"}
+
+
+def colour_of(tagged: Any) -> Colour:
+    """Of a PyAV frame or codec context. As players do, it takes untagged HD video for BT.709."""
+    is_jpeg = tagged.format is not None and tagged.format.name.startswith("yuvj")
+    matrix = _MATRICES.get(tagged.colorspace, "bt709" if tagged.height >= 720 else "bt601")
+    return Colour(matrix, is_jpeg or tagged.color_range == FULL_RANGE)
+
+
+def planes_of(frame: av.VideoFrame) -> tuple[Image, ...]:
+    """Of a planar 8-bit frame. The arrays keep its memory alive."""
+    return tuple(
+        np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))  # type: ignore[arg-type]
+        for plane in frame.planes
+    )
+
+
+def from_av(frame: av.VideoFrame, aspect: Fraction = Fraction(1)) -> VideoFrame:
+    """`frame` is 8-bit YUV 4:2:0."""
+    return VideoFrame(
+        planes_of(frame), Layout(frame.width, frame.height, "yuv420p", colour_of(frame), aspect)
+    )
+
+
+def coded_colour(layout: Layout) -> Colour:
+    """Grey is coded as full-range luma beside neutral chroma, which every decoder plays."""
+    return layout.colour if layout.format == "yuv420p" else Colour(full_range=True)
+
+
+def to_av(frame: VideoFrame) -> av.VideoFrame:
+    """`frame` is YUV or 8-bit grey."""
+    result = av.VideoFrame(*frame.layout.size, "yuv420p")
+    for target, source in zip(planes_of(result), (*frame.planes, 128, 128), strict=False):
+        target[...] = source
+    tag_colour(result, coded_colour(frame.layout))
+    return result
+
+
+def tag_colour(target: Any, colour: Colour) -> None:
+    """`target` is a PyAV frame or codec context."""
+    target.colorspace = MATRIX_CODES[colour.matrix]
+    target.color_range = FULL_RANGE if colour.full_range else LIMITED_RANGE

@@ -1,0 +1,1 @@
+"""Real processes, sockets and network namespaces, for the tests and the benchmarks alike."""

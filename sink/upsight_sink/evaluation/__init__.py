@@ -1,1 +1,0 @@
-"""Measuring the methods: degrade true pictures, restore them, and compare."""

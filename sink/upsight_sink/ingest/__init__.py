@@ -1,0 +1,1 @@
+"""The way in: ports, keys, and the nodes' streams."""

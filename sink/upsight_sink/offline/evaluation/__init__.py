@@ -1,0 +1,1 @@
+"""Measuring the methods: degrade true images, restore them, and compare."""

@@ -1,0 +1,1 @@
+"""The ways out of the sink: subscribers, the plain port and HTTP."""

@@ -1,0 +1,91 @@
+"""The ways to look at a finished frame, each as a JPEG."""
+
+from functools import lru_cache
+from typing import Literal, TypeAlias, get_args
+
+import cv2
+import numpy as np
+
+from upsight_common.frames import Frame, Picture
+from upsight_common.geometry.depth import Depth
+from upsight_common.images import Image
+from upsight_common.media import codecs
+from upsight_common.media.codecs import Layout
+
+View: TypeAlias = Literal["enhanced", "low", "reference", "depth", "reference_use"]
+VIEWS: tuple[View, ...] = get_args(View)
+Size: TypeAlias = tuple[int, int]
+
+MOST_SHRINK = 16
+
+_HOLE = (40, 36, 34)
+_USED = np.array((160, 230, 60), np.uint8)
+
+
+def pictures_of(frame: Frame) -> dict[View, Picture | None]:
+    """What each view is drawn from, if anything. A frame that needed no work is its own `enhanced`."""
+    pictures = frame.pictures
+    return {
+        "enhanced": pictures[frame.main_role],
+        "low": pictures.get("low"),
+        "reference": pictures.get("high") if frame.treatment else None,
+        "depth": pictures.get("low_depth") or pictures.get("high_depth"),
+        "reference_use": pictures["enhanced"] if frame.reference_use is not None else None,
+    }
+
+
+def size_for(layout: Layout, width: int | None) -> Size:
+    """Smaller by a whole factor, which is quick and lets clients share the work, but at least `width`."""
+    shrink = min(max(1, layout.width // width), MOST_SHRINK) if width else 1
+    return layout.width // shrink, max(1, layout.height // shrink)
+
+
+def render(frame: Frame, view: View, size: Size) -> bytes:
+    picture = pictures_of(frame)[view]
+    assert picture is not None
+    if view == "depth":
+        pixels = _paint_depth(picture.depth())
+    elif view == "reference_use":
+        assert frame.reference_use is not None
+        pixels = _paint_use(picture.pixels(), frame.reference_use)
+    elif size[0] == picture.layout.width:
+        return picture.encoded("jpeg")  # Shared with every other output; a node's own JPEG passes untouched.
+    else:
+        pixels = picture.pixels()
+    return codecs.encode(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), "jpeg")
+
+
+@lru_cache(16)
+def notice(text: str, width: int, height: int) -> bytes:
+    """A card that stands in for an image, so that a player shows no frozen one."""
+    card = np.full((height, width, 3), 24, np.uint8)
+    font, size, weight = cv2.FONT_HERSHEY_SIMPLEX, width / 500, max(1, width // 300)
+    (across, up), _ = cv2.getTextSize(text, font, size, weight)
+    corner = (width - across) // 2, (height + up) // 2
+    cv2.putText(card, text, corner, font, size, (170, 170, 170), weight, cv2.LINE_AA)
+    return codecs.encode(card, "jpeg")
+
+
+def _paint_depth(depth: Depth) -> Image:
+    """Near is bright. The colours span this frame's own range, less its outliers."""
+    numbers = depth.numbers()
+    with np.errstate(all="ignore"):
+        nearness = np.abs(numbers) if depth.unit == "disparity" else 1 / numbers
+        known = np.isfinite(nearness)
+        sample = nearness[known][:: 1 + known.size // 10_000]
+        far, near = np.percentile(sample, (1, 99)) if sample.size else (0, 0)
+        share = np.nan_to_num((nearness - far) / (near - far), nan=0.5).clip(0, 1)
+    colours: Image = cv2.applyColorMap((40 + 215 * share).astype(np.uint8), cv2.COLORMAP_MAGMA)
+    colours[~known] = _HOLE
+    return colours
+
+
+def _paint_use(image: Image, use: Image) -> Image:
+    """The image in dim grey, tinted where the reference lent it detail."""
+    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    share = cv2.resize(use, grey.shape[::-1]).astype(np.float32) / 255
+    plain = cv2.cvtColor(grey // 2, cv2.COLOR_GRAY2BGR)
+    tints = np.outer(np.linspace(0.3, 1.1, 256), _USED).clip(0, 255).astype(np.uint8)
+    tinted = cv2.applyColorMap(grey, tints[:, None])
+    blend: Image = cv2.blendLinear(tinted, plain, share, 1 - share)
+    return blend

@@ -1,0 +1,75 @@
+"""The plain port: frames for any stock SUB socket on this machine, with no handshake and no credit."""
+
+import time
+from functools import partial
+
+import msgpack
+import zmq
+
+from upsight_common.frames import Frame
+from upsight_common.limits import MAX_NAME_BYTES
+from upsight_common.transport import wire
+from upsight_common.transport.address import Address
+from upsight_common.transport.drops import Slot
+from upsight_sink.loop import Loop
+from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.output import Output
+
+QUEUE = 16
+"""Messages kept for one subscriber. All its streams share them, and may finish at the same moment."""
+
+
+class PlainPort(Output):
+    """A message has one part, so that subscribers can use CONFLATE. What nobody wants is not encoded."""
+
+    def __init__(self, loop: Loop, encoders: Encoders, endpoint: str | None) -> None:
+        self._loop, self._encoders, self._endpoint = loop, encoders, endpoint
+        self._topics: set[bytes] = set()
+        self._encoding: dict[str, Slot] = {}
+        """The streams that have a frame with the encoder, and the frame that is next."""
+
+    def open(self) -> None:
+        if self._endpoint:
+            self._socket = self._loop.socket(zmq.XPUB)
+            self._socket.sndhwm, self._socket.maxmsgsize = QUEUE, 4 * MAX_NAME_BYTES
+            self._loop.listen(self._socket, Address.parse(self._endpoint), self._hear)
+
+    def finished(self, frame: Frame) -> None:
+        if not (self._topics and any(map(_topic(frame).startswith, self._topics))):
+            return
+        frame = frame.with_only(frame.main_role)
+        if frame.stream in self._encoding:
+            self._encoding[frame.stream].put(frame, "slow_downlink", time.monotonic())
+        else:
+            self._encoding[frame.stream] = Slot()
+            self._encode(frame)
+
+    def _hear(self) -> None:
+        """ZeroMQ reports the first subscription to a topic, and the end of the last."""
+        message = self._socket.recv()
+        if message.startswith(b"\1"):
+            self._topics.add(message[1:])
+        elif message.startswith(b"\0"):
+            self._topics.discard(message[1:])
+
+    def _encode(self, frame: Frame) -> None:
+        self._encoders.encode(frame.pictures[frame.main_role], "jpeg", partial(self._send, frame))
+
+    def _send(self, frame: Frame, is_sound: bool) -> None:
+        if is_sound:
+            self._socket.send(_message(frame))
+        if waiting := self._encoding[frame.stream]:
+            self._encode(waiting.take())
+        else:
+            del self._encoding[frame.stream]
+
+
+def _topic(frame: Frame) -> bytes:
+    """No name holds a slash, so `cam1/` does not match `cam10/`."""
+    return f"{frame.stream}/".encode()
+
+
+def _message(frame: Frame) -> bytes:
+    header = wire.describe(frame, wire.Stamp(clock=time.monotonic(), time=time.time()), "jpeg")
+    body: bytes = msgpack.packb(header | {"jpeg": frame.pictures[frame.main_role].encoded("jpeg")})
+    return _topic(frame) + body

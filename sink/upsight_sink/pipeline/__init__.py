@@ -1,0 +1,1 @@
+"""From admitted packets to restored frames: pairing, scheduling, decoding and restoring."""
