@@ -55,7 +55,7 @@ def check(packet: Packet) -> None:
 def read_unit(data: bytes, codec: VideoCodec) -> AccessUnit:
     syntax, frames, slices = _SYNTAX[codec], 0, set[int]()
     parameter_sets: dict[int, bytes] = {}
-    sequences = []
+    sequences: list[SequenceParameters] = []
     for nal in _nal_units(data):
         if len(nal) <= syntax.header_bytes:
             continue
