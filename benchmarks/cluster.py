@@ -20,8 +20,8 @@ import numpy as np
 from benchmarks.footage import NOISE, Case
 from benchmarks.measuring import cpu_seconds, fresh_network, megabytes
 from benchmarks.tables import heading, row
-from harness.machines import UNAVAILABLE, Machines
 from harness.network import PATIENCE, Network, receive_until
+from harness.ray_cluster import UNAVAILABLE, RayCluster
 from upsight import Enhancer, Publisher, Subscriber
 from upsight_common.degradation import Degradation
 from upsight_common.frames import Frame
@@ -92,7 +92,7 @@ def one_machine() -> None:
     heading(f"{USUAL}, sent at 30 fps", "fps", "median ms", "99% within ms")
     for title, flags in (("threads", ()), ("`--ray local`", ("--ray", "local"))):
         with fresh_network() as network:
-            sink = Machines(network, "head").sink(*flags)
+            sink = RayCluster(network, "head").sink(*flags)
             with filming(network, USUAL, "a", 30) as frames:
                 ages = [1000 * frame.age for frame in watch(frames, SECONDS)]
             sink.stop(signal.SIGTERM)
@@ -106,7 +106,7 @@ def python_seconds(pid: int) -> float:
     return sum(int((each / "schedstat").read_text().split()[0]) for each in ours) / 1e9
 
 
-def measure(network: Network, machines: Machines, sink: int, case: Case) -> Cost:
+def measure(network: Network, machines: RayCluster, sink: int, case: Case) -> Cost:
     def gauges() -> np.ndarray:
         link = json.loads(machines.inside("head", "ip -json -statistics link show eth0").stdout)[0]["stats64"]
         times = [sum(map(cpu_seconds, machines.processes(name))) for name in ("helper", "head")]
@@ -130,7 +130,7 @@ def measure(network: Network, machines: Machines, sink: int, case: Case) -> Cost
 
 def two_machines() -> dict[Case, Cost]:
     with fresh_network() as network:
-        machines = Machines(network, "head", "helper")
+        machines = RayCluster(network, "head", "helper")
         machines.start_cluster((0, 2))
         sink = machines.sink("--ray", machines.head, "--workers", 1)
         return {case: measure(network, machines, sink.popen.pid, case) for case in CASES}
@@ -185,7 +185,7 @@ def sizes(costs: dict[Case, Cost]) -> None:
 def lost_node() -> None:
     heading("a node of two loses its power", "longest gap between frames, s")
     with fresh_network() as network:
-        machines = Machines(network, "head", "helper")
+        machines = RayCluster(network, "head", "helper")
         machines.start_cluster((1, 1))
         sink = machines.sink("--ray", machines.head)
         with filming(network, USUAL, "ab", 10) as frames:

@@ -12,7 +12,7 @@ from benchmarks.page import machine
 from benchmarks.report import milliseconds
 from benchmarks.sections.streams import cameras, to_a_subscriber
 from benchmarks.tables import heading, row
-from harness.website import Website
+from harness.http_sink import HttpSink
 from upsight_common.images import Image
 
 CASES = [Case(320, 240, 3), Case(512, 384, 2, guide="matched"), Case(1920, 1080, 2)]
@@ -41,7 +41,7 @@ def through_enhancer(method: str, case: Case, devices: tuple[str, str]) -> str:
 def through_sink(method: str, device: str) -> list[str]:
     cells = []
     with fresh_network() as network:
-        site = Website(network, "--device", device, method=method)
+        site = HttpSink(network, "--device", device, method=method)
         for number, case in enumerate(CASES):
             with cameras(network, names := [f"camera{number}"], case):
                 site.await_frames(*names)

@@ -1,20 +1,16 @@
 """Real sinks, nodes and subscribers for tests, on loopback. Every wait has a generous deadline."""
 
 import signal
-import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
-import zmq
-
 import upsight
+from harness.images import noise_image
 from upsight.demo.network import free_addresses
-from upsight_common.transport import wire
 
 PATIENCE = 60
 ROOT = Path(__file__).parents[1]
@@ -34,10 +30,6 @@ def receive_until(subscriber, wanted):
     while not wanted(frame := subscriber.receive(PATIENCE)):
         assert time.monotonic() < deadline, "no such frame came"
     return frame
-
-
-def picture(seed=0, shape=(24, 32, 3)):
-    return np.random.default_rng(seed).integers(0, 255, shape, np.uint8)
 
 
 class Process:
@@ -119,7 +111,7 @@ class Network:
 
     def camera(self, name="door", image=None, **options):
         """A publisher that keeps sending."""
-        publisher, image = self.publisher(name, **options), picture() if image is None else image
+        publisher, image = self.publisher(name, **options), noise_image() if image is None else image
         self.pump(lambda: publisher.send(image))
         return publisher
 
@@ -129,62 +121,3 @@ class Network:
 
     def close(self):
         self._cleanup.close()
-
-
-class Stranger:
-    """A bare socket, for saying what our own clients never would."""
-
-    def __init__(self, address, **options):
-        self._context = zmq.Context()
-        self.socket = self._context.socket(zmq.DEALER)
-        self.socket.rcvtimeo = PATIENCE * 1000
-        for name, value in options.items():
-            setattr(self.socket, name, value)
-        self.socket.connect(address)
-
-    def say(self, message, received=0):
-        stamp = wire.Stamp(clock=time.monotonic(), time=time.time(), received=received)
-        self.socket.send_multipart(wire.pack(message, stamp))
-
-    def hear(self, kind=wire.Welcome | wire.Refusal):
-        while not isinstance(message := wire.unpack(self.socket.recv_multipart())[0], kind):
-            pass
-        return message
-
-    def close(self):
-        self._context.destroy(linger=0)
-
-
-class Relay:
-    """A TCP link to `address` that can be cut without either end being told, as a partition does."""
-
-    def __init__(self, address):
-        self._target = "127.0.0.1", int(address.rpartition(":")[2])
-        self._sockets = [socket.create_server(("127.0.0.1", 0))]
-        self.address = f"tcp://127.0.0.1:{self._sockets[0].getsockname()[1]}"
-        self.passing = threading.Event()
-        self.passing.set()
-        threading.Thread(target=self._accept, daemon=True).start()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                near, far = self._sockets[0].accept()[0], socket.create_connection(self._target)
-                self._sockets += [near, far]
-                for ends in (near, far), (far, near):
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
-
-    def _carry(self, source, target):
-        with suppress(OSError):
-            while (data := source.recv(1 << 16)) and self.passing.wait():
-                target.sendall(data)
-        self.passing.wait()
-        with suppress(OSError):
-            target.shutdown(socket.SHUT_RDWR)
-
-    def close(self):
-        self.passing.set()
-        for each in self._sockets:
-            with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-            each.close()

@@ -5,8 +5,9 @@ from contextlib import closing
 import cv2
 import pytest
 
-from harness.network import PATIENCE, ROOT, Network, picture
-from harness.website import Website
+from harness.http_sink import HttpSink
+from harness.images import noise_image
+from harness.network import PATIENCE, ROOT, Network
 from upsight.demo.network import free_addresses
 
 EXAMPLES = ROOT / "examples"
@@ -16,7 +17,7 @@ EXAMPLES = ROOT / "examples"
 def site(tmp_path_factory):
     with closing(Network(tmp_path_factory.mktemp("examples"))) as network:
         (plain,) = free_addresses(1)
-        site = Website(network, "--plain", plain)
+        site = HttpSink(network, "--plain", plain)
         site.plain = plain
         for name in "door", "yard":
             network.start(sys.executable, EXAMPLES / "publish.py", network.listen, name)
@@ -64,7 +65,7 @@ def test_mjpeg_opencv(site, run):
 
 
 def test_enhance_image(run, tmp_path):
-    cv2.imwrite(str(tmp_path / "in.png"), picture())
+    cv2.imwrite(str(tmp_path / "in.png"), noise_image())
     run("enhance_image.py", "in.png", "out.png", "bicubic")
     assert cv2.imread(str(tmp_path / "out.png")).shape == (48, 64, 3)
 

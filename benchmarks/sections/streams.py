@@ -17,8 +17,8 @@ from statistics import median
 from benchmarks.footage import MOST_FRAMES, Case
 from benchmarks.measuring import RATE, Effort, cpu_seconds, frame_seconds, fresh_network
 from benchmarks.report import ABSENT, Report, milliseconds, table
+from harness.http_sink import HttpSink
 from harness.network import PATIENCE, Network, wait_until
-from harness.website import Website
 from upsight import Subscriber
 from upsight_common.recording.reader import Recording
 from upsight_sink.sr.method import METHODS
@@ -63,13 +63,13 @@ def rate_and_latency(frames: Subscriber, seconds: float, pause: float = 0.0) -> 
     return len(latencies) / (time.monotonic() - start), latencies
 
 
-def to_a_subscriber(site: Website, names: list[str], seconds: float) -> str:
+def to_a_subscriber(site: HttpSink, names: list[str], seconds: float) -> str:
     with Subscriber(site.network.publish, *names) as frames:
         fps, latencies = rate_and_latency(frames, seconds)
     return f"{fps:.1f} fps, {milliseconds(median(latencies))} ms"
 
 
-def to_mjpeg(site: Website, names: list[str], seconds: float) -> str:
+def to_mjpeg(site: HttpSink, names: list[str], seconds: float) -> str:
     with closing(site.play(f"/streams/{names[0]}.mjpg")) as pictures:
         for window in WARM_UP_SECONDS, seconds:
             start, count = time.monotonic(), 0
@@ -79,7 +79,7 @@ def to_mjpeg(site: Website, names: list[str], seconds: float) -> str:
         return f"{count / (time.monotonic() - start):.1f} fps"
 
 
-def to_a_recording(site: Website, names: list[str], seconds: float) -> str:
+def to_a_recording(site: HttpSink, names: list[str], seconds: float) -> str:
     network, file = site.network, site.network.folder / f"{names[0]}.mcap"
     flags = "--enhanced", "--sink", network.publish, "--seconds", seconds, "-o", file
     recorder = network.command("record", *names, *flags).wait_for("stopped:")
@@ -92,7 +92,7 @@ def to_a_recording(site: Website, names: list[str], seconds: float) -> str:
 @dataclass(frozen=True)
 class Load:
     consumer: str
-    consume: Callable[[Website, list[str], float], str]
+    consume: Callable[[HttpSink, list[str], float], str]
     case: Case
     streams: int = 1
 
@@ -114,7 +114,7 @@ LOADS = [
 ]
 
 
-def cell(site: Website, number: int, method: str, effort: Effort) -> str:
+def cell(site: HttpSink, number: int, method: str, effort: Effort) -> str:
     load = LOADS[number]
     round_seconds = load.streams * frame_seconds(method, load.case)
     if round_seconds > effort.longest_frame:
@@ -127,7 +127,7 @@ def cell(site: Website, number: int, method: str, effort: Effort) -> str:
     return figure
 
 
-def is_drained(site: Website) -> bool:
+def is_drained(site: HttpSink) -> bool:
     """Whether the pool has gone quiet, so that the next load has the cores to itself."""
     before = cpu_seconds(site.sink.popen.pid)
     time.sleep(0.05)
@@ -139,7 +139,7 @@ def measure(effort: Effort) -> Report:
     columns = []
     for method in METHODS:
         with fresh_network() as network:
-            site = Website(network, method=method)
+            site = HttpSink(network, method=method)
             columns.append([cell(site, number, method, effort) for number in chosen])
     rows = [
         (LOADS[number].consumer, LOADS[number].streams, LOADS[number].case, *cells)

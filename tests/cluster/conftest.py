@@ -1,6 +1,6 @@
 import pytest
 
-from harness.machines import UNAVAILABLE, Machines
+from harness.ray_cluster import UNAVAILABLE, RayCluster
 
 
 @pytest.fixture
@@ -8,4 +8,4 @@ def machines(network):
     """Two machines, on which nothing runs yet."""
     if UNAVAILABLE:
         pytest.skip(UNAVAILABLE)
-    return Machines(network, "head", "helper")
+    return RayCluster(network, "head", "helper")

@@ -5,7 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from harness.network import PATIENCE, picture, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, wait_until
 from tests.cluster.methods import TELLING
 from tests.recording.footage import rig, save
 from tests.scenes import blotches
@@ -40,7 +41,7 @@ def test_a_cluster_gives_the_local_results_and_outlives_a_node(machines, tmp_pat
     rng, length = np.random.default_rng(0), PIECE_FRAMES + 10
     truth = quantize(blotches(0, 96))
     shots = [Degradation(2, 1).shoot(scene, 10, rng) for scene in [truth] * length + [255 - truth] * 3]
-    folder = write(tmp_path / "in", [*shots, picture(shape=(24, 32, 4)).astype(np.uint16) * 257])
+    folder = write(tmp_path / "in", [*shots, noise_image(shape=(24, 32, 4)).astype(np.uint16) * 257])
     (folder / "damaged.png").write_text("not an image")
     here, there, log = both(folder, status=1)
     assert "damaged.png" in log

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.network import PATIENCE, picture, receive_until, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, receive_until, wait_until
 from tests.cluster.methods import TELLING
 from tests.scenes import camera, photograph, room
 from upsight_common.calibration import native
@@ -89,7 +90,7 @@ def test_streams_outlive_slow_starts_late_frames_and_a_node(machines, network):
     # Ray will not notice the loss within this test, and a start outlasts the wait for a sign of life.
     machines.start_cluster((1, 1), **TELLING, RAY_health_check_failure_threshold="10000", COMPILE_SECONDS="6")
     sink = machines.sink("--ray", machines.head, "--method", "telling", **PROGRAM)
-    pictures = {"a": picture(), "b": picture()}
+    pictures = {"a": noise_image(), "b": noise_image()}
     publishers = {name: network.publisher(name, codec="raw") for name in pictures}
     readers = {name: network.subscriber(name, codec="lossless") for name in pictures}
     network.pump(lambda: [publishers[name].send(pictures[name]) for name in pictures], rate=10)
@@ -97,11 +98,11 @@ def test_streams_outlive_slow_starts_late_frames_and_a_node(machines, network):
     safe, doomed = sorted(places, key=places.get)
     assert [places[safe][0], places[doomed][0]] == [HEAD, HELPER]
 
-    pictures[doomed] = np.ones_like(picture())
+    pictures[doomed] = np.ones_like(noise_image())
     sink.wait_for("RuntimeError: too dark")
-    pictures[doomed] = np.full_like(picture(), 255)
+    pictures[doomed] = np.full_like(noise_image(), 255)
     wait_until(Path(machines.home, f"holding-{HELPER}").exists)
-    pictures[doomed] = picture()
+    pictures[doomed] = noise_image()
     # Another stream's frames are the clock: these take 5 s, for which the worker is slow but alive.
     start = readers[safe].receive(PATIENCE).sequence
     receive_until(readers[safe], lambda frame: frame.sequence > start + 50)

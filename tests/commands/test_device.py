@@ -3,7 +3,8 @@
 import cv2
 import pytest
 
-from harness.network import PATIENCE, picture
+from harness.images import noise_image
+from harness.network import PATIENCE
 
 # `upsight`, which says on which device each method is made.
 TELLING = """
@@ -18,7 +19,7 @@ main()
 
 @pytest.fixture
 def commands(network):
-    cv2.imwrite(str(source := network.folder / "in.png"), picture(shape=(48, 48, 3)))
+    cv2.imwrite(str(source := network.folder / "in.png"), noise_image(shape=(48, 48, 3)))
     ports = "--listen", network.listen, "--publish", network.publish, "--http", "off"
     return {
         "enhance": ("enhance", source, "-o", network.folder / "out.png"),

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import tomli
 
+from harness.images import noise_image
 from harness.namespaces import UNAVAILABLE, Simulation
-from harness.network import PATIENCE, ROOT, picture, wait_until
+from harness.network import PATIENCE, ROOT, wait_until
 from tests.sink.methods import FRANK
 from upsight_common.transport.keys import Keyring
 from upsight_node.settings import NodeSettings
@@ -65,7 +66,7 @@ def test_a_node_on_the_systems_own_libraries_feeds_a_current_sink(network):
     assert not installed & {"cv2", "numba", "numpy", "zmq"}
 
     depth = np.arange(24 * 32, dtype=np.uint16).reshape(24, 32)
-    cv2.imwrite(str(folder / "still.png"), picture(0, (48, 64, 3)))
+    cv2.imwrite(str(folder / "still.png"), noise_image(0, (48, 64, 3)))
     cv2.imwrite(str(folder / "depth.png"), depth)
     for name, role, address in ("door", "node", network.listen), ("tv", "viewer", network.publish):
         Keyring(folder / "keys").add(name, role, (), address, folder / f"{name}.key")

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from harness.network import PATIENCE, Network, picture, receive_until, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, Network, receive_until, wait_until
 from tests.recording.footage import millimetres, ramp, rig, save
 from upsight.__main__ import app
 from upsight_common.errors import InputError
@@ -70,10 +71,10 @@ def test_raw_keeps_the_nodes_bytes_and_enhanced_the_sinks_pixels(network, tmp_pa
 def test_a_killed_recorder_leaves_every_frame_that_had_time_to_settle(network, tmp_path):
     camera, path = network.publisher("killed"), tmp_path / "killed.mcap"
     recorder = record(network, "killed", "-o", path)
-    stop = network.pump(lambda: camera.send(picture(), captured_at=0))
+    stop = network.pump(lambda: camera.send(noise_image(), captured_at=0))
     recorder.wait_for("recording to")
     stop()
-    last = camera.send(picture())
+    last = camera.send(noise_image())
     wait_until(lambda: last in [frame.sequence for frame in read(path, "killed")], "the last frame")
     recorder.stop(signal.SIGKILL)
     *_, misdated, final = read(path, "killed")
@@ -104,7 +105,7 @@ def test_a_stalled_disk_loses_nothing_until_the_backlog_is_full(monkeypatch):
 
 def test_a_disk_that_takes_no_more_ends_with_a_message_and_a_readable_file(network, tmp_path):
     camera, seeds, limit = network.publisher("full"), itertools.count(), 100_000
-    network.pump(lambda: camera.send(picture(next(seeds))))
+    network.pump(lambda: camera.send(noise_image(next(seeds))))
     recorder = record(network, "full", "-o", tmp_path / "full.mcap")
     resource.prlimit(recorder.popen.pid, resource.RLIMIT_FSIZE, (limit, limit))
     assert recorder.popen.wait(PATIENCE) == 1
@@ -179,7 +180,7 @@ def test_enhance_explains_what_does_not_fit(flags, words, tmp_path, monkeypatch)
 
 
 def test_references_are_paired_by_capture_however_late_they_came(tmp_path):
-    start, image = time.monotonic(), Picture.of(picture())
+    start, image = time.monotonic(), Picture.of(noise_image())
     arrivals = [
         (number / 10 + delay, Frame(stream, "run", number, 0, start + number / 10, {role: image}))
         for stream, role, delay in (("left", "low", 0.7), ("early", "high", 0), ("late", "high", 1.5))

@@ -9,8 +9,7 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 from mcap_protobuf.decoder import DecoderFactory
 
-from harness.network import picture
-from harness.website import decoded
+from harness.images import decoded, noise_image
 from tests.recording.footage import CAPTURED_AT, millimetres, ramp, rig, save
 from upsight_common.errors import InputError
 from upsight_common.frames import Frame, Picture
@@ -22,7 +21,7 @@ from upsight_common.recording.writer import RecordingWriter
 def heavy(count):
     """Each frame fills a chunk of its own."""
     for number in range(count):
-        low = Picture.of(picture(number, (600, 600, 3)), "raw")
+        low = Picture.of(noise_image(number, (600, 600, 3)), "raw")
         yield Frame("door", "run", number, CAPTURED_AT, time.monotonic(), {"low": low})
 
 

@@ -4,14 +4,15 @@ import threading
 import pytest
 
 import upsight
-from harness.network import PATIENCE, picture
+from harness.images import noise_image
+from harness.network import PATIENCE
 from upsight_sink.sr.bicubic import bicubic
 
 
 def test_several_streams_without_loss_and_cancelling_loses_no_count(network):
     network.sink("--http", "off")
-    pictures = {"door": picture(1), "yard": picture(2)}
-    for name, image in (pictures | {"unwanted": picture(3)}).items():
+    pictures = {"door": noise_image(1), "yard": noise_image(2)}
+    for name, image in (pictures | {"unwanted": noise_image(3)}).items():
         network.camera(name, image, codec="lossless")
 
     async def main():

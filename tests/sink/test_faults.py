@@ -11,7 +11,9 @@ import cv2
 import numpy as np
 import pytest
 
-from harness.network import PATIENCE, Relay, picture, receive_until, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, receive_until, wait_until
+from harness.relay import Relay
 from tests.sink.methods import FRANK, MOODY
 from upsight_common.transport.session import LATE_SECONDS
 
@@ -32,7 +34,7 @@ def assert_accounted(earlier, later):
 
 
 def test_anything_restarts_in_any_order(network):
-    cv2.imwrite(str(network.folder / "still.png"), picture())
+    cv2.imwrite(str(network.folder / "still.png"), noise_image())
     starters = {
         "sink": network.sink,
         "node": lambda: network.node("door", network.folder / "still.png", "--loop").wait_for("ready:"),
@@ -106,7 +108,7 @@ def test_a_frozen_subscriber_holds_nobody_up_and_wakes_to_fresh_frames(network):
 
 def test_a_camera_that_hangs_goes_offline_and_its_password_stays_secret(network):
     running = threading.Event()
-    jpeg = cv2.imencode(".jpg", picture())[1].tobytes()
+    jpeg = cv2.imencode(".jpg", noise_image())[1].tobytes()
 
     class Camera(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -149,7 +151,7 @@ def test_a_camera_changes_its_resolution_and_a_restart_forgets_the_past(network)
 
     def seen_with(camera, shape):
         wait_until(lambda: not camera.problem)
-        camera.send(picture(0, shape))
+        camera.send(noise_image(0, shape))
         frame = frames.receive(PATIENCE)
         assert frame.image.shape[:2] == (2 * shape[0], 2 * shape[1])
         return frame.image.flat[0]
@@ -162,9 +164,9 @@ def test_a_camera_changes_its_resolution_and_a_restart_forgets_the_past(network)
 def test_the_second_node_with_a_name_waits_for_the_first_to_go(network):
     sink, frames = network.sink(), network.subscriber("door")
     first = network.publisher()
-    stop_first = network.pump(lambda: first.send(picture()))
+    stop_first = network.pump(lambda: first.send(noise_image()))
     run = frames.receive(PATIENCE).run
-    second = network.camera(image=picture(0, (10, 10)))
+    second = network.camera(image=noise_image(0, (10, 10)))
     wait_until(lambda: "another node" in (second.problem or ""))
     assert all(frames.receive(PATIENCE).run == run for _ in range(10))
     assert sink.log.count("another node") == 1
@@ -189,7 +191,7 @@ def test_a_frame_that_raises_is_dropped_alone_and_one_that_hangs_blocks_no_exit(
     wait_until(lambda: not (camera.problem or frames.problem or raw.problem))
     camera.send(np.full((8, 8), 255, np.uint8))
     sink.wait_for("RuntimeError: too bright")
-    camera.send(picture())
+    camera.send(noise_image())
     frame = frames.receive(PATIENCE)
     assert (frame.sequence, frame.skipped) == (1, {"failed": 1})
 
@@ -227,7 +229,7 @@ while True:
 def test_a_clock_that_is_hours_off_and_jumps_harms_neither_pairing_nor_latency(network):
     sink = network.sink(settings="pair_tolerance = 0.5\n[streams.left]\nreferences = 'right'", **FRANK)
     right, frames = network.publisher("right"), network.subscriber("left")
-    network.pump(lambda: right.send(None, picture(0, (48, 64))))
+    network.pump(lambda: right.send(None, noise_image(0, (48, 64))))
     left = network.script(WRONG_CLOCK, network.listen)
     for hours in 3, -5:
         receive_until(
@@ -242,8 +244,8 @@ def test_a_clock_that_is_hours_off_and_jumps_harms_neither_pairing_nor_latency(n
 def test_too_many_streams_share_the_workers_and_the_log_says_so_once(network):
     sink = network.sink("--workers", 1, **MOODY)
     cameras = [network.publisher(name) for name in "abcd"]
-    network.pump(lambda: [camera.send(picture()) for camera in cameras])
-    network.pump(lambda: cameras[0].send(picture()), rate=100)  # A greedy one gains nothing.
+    network.pump(lambda: [camera.send(noise_image()) for camera in cameras])
+    network.pump(lambda: cameras[0].send(noise_image()), rate=100)  # A greedy one gains nothing.
     frames, last, served = network.subscriber(), {}, Counter()
     wait_until(lambda: len(frames.online) == 4)
     sink.wait_for("overloaded")

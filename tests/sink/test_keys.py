@@ -6,7 +6,9 @@ import sys
 import pytest
 
 import upsight
-from harness.network import PATIENCE, Stranger, picture, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, wait_until
+from harness.peer import RawPeer
 from upsight_common.frames import Frame, Picture
 from upsight_common.transport import wire
 from upsight_common.transport.address import Address
@@ -38,7 +40,7 @@ def keys(network):
 def stranger_with(network, path, address):
     key = ClientKey.read(path)
     curve = {"curve_serverkey": key.sink, "curve_publickey": key.public, "curve_secretkey": key.secret}
-    return network.keep(Stranger(address, **{name: value.encode() for name, value in curve.items()}))
+    return network.keep(RawPeer(address, **{name: value.encode() for name, value in curve.items()}))
 
 
 def test_keys_are_added_listed_and_revoked_while_the_sink_runs(network, keys):
@@ -118,9 +120,9 @@ def test_a_key_is_good_for_its_own_role_and_streams_alone(network, keys):
     stranger_with(network, door, network.publish)
     sink.wait_for("door is a node's key")
     liar = stranger_with(network, gate, network.listen)
-    liar.say(wire.Hello(role="node", streams=("gate-high",), run="a"))
-    assert isinstance(liar.hear(), wire.Welcome)
-    liar.say(Frame("door", "a", 0, 0.0, 0.0, {"low": Picture.of(picture())}))
+    liar.send(wire.Hello(role="node", streams=("gate-high",), run="a"))
+    assert isinstance(liar.receive(), wire.Welcome)
+    liar.send(Frame("door", "a", 0, 0.0, 0.0, {"low": Picture.of(noise_image())}))
     sink.wait_for("names another stream")
 
     network.camera("door", key=door)

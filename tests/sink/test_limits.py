@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 import zmq
 
-from harness.network import PATIENCE, Stranger, picture, receive_until, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, receive_until, wait_until
+from harness.peer import RawPeer
 from upsight_common.frames import Frame, Picture
 from upsight_common.limits import MAX_PART_BYTES, MAX_STREAMS, MAX_SUBSCRIBERS
 from upsight_common.transport import wire
@@ -17,28 +19,28 @@ STAMP = wire.Stamp(clock=0, time=0)
 
 def frame(sequence, image=None, codec="jpeg"):
     return Frame(
-        "odd", "a", sequence, 0.0, 0.0, {"low": Picture.of(picture() if image is None else image, codec)}
+        "odd", "a", sequence, 0.0, 0.0, {"low": Picture.of(noise_image() if image is None else image, codec)}
     )
 
 
 @pytest.fixture
 def odd(network):
-    stranger = network.keep(Stranger(network.listen))
-    stranger.say(wire.Hello(role="node", streams=("odd",), run="a"))
+    stranger = network.keep(RawPeer(network.listen))
+    stranger.send(wire.Hello(role="node", streams=("odd",), run="a"))
     return stranger
 
 
 def test_malformed_messages_are_dropped_and_logged_once(network, odd):
     sink, frames = network.sink(), network.subscriber("odd")
     wait_until(lambda: not frames.problem)
-    odd.say(frame(0))
+    odd.send(frame(0))
     assert frames.receive(PATIENCE).sequence == 0
     header, png = wire.pack(frame(1, codec="png"), STAMP)
     for parts in [b""], [b"\xc1"], [header], [header, b"junk"], [header, *[b"x"] * 1000], [b"\x91" * 9999]:
         odd.socket.send_multipart(parts)
     odd.socket.send_multipart([header, png[:60] + bytes(40) + png[100:]])  # Only decoding shows this damage.
     sink.wait_for("png image is damaged")
-    odd.say(frame(2))
+    odd.send(frame(2))
     assert frames.receive(PATIENCE).skipped == {"malformed": 1}
     assert sink.log.count("dropped a message") == 1
     assert "Traceback" not in sink.log
@@ -53,19 +55,19 @@ def test_a_node_at_the_wrong_port_is_logged_as_a_node(network):
 
 def test_a_client_is_told_what_it_does_wrong(network):
     network.sink()
-    client = network.keep(Stranger(network.listen))
-    client.say(frame(0))
-    assert "start with a hello" in client.hear().message
-    client.say(wire.Hello(role="viewer"))
-    assert "this port is for nodes" in client.hear().message
+    client = network.keep(RawPeer(network.listen))
+    client.send(frame(0))
+    assert "start with a hello" in client.receive().message
+    client.send(wire.Hello(role="viewer"))
+    assert "this port is for nodes" in client.receive().message
     client.socket.send(msgpack.packb({"version": 2, "type": "hello"}))
-    assert "update the older end" in client.hear().message
+    assert "update the older end" in client.receive().message
 
 
 def test_an_oversize_part_ends_its_connection_alone(network, odd):
     sink, frames = network.sink(), network.subscriber("door")
     network.camera()
-    odd.say(frame(0))
+    odd.send(frame(0))
     sink.wait_for("odd is online")
     hang_ups = odd.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
     odd.socket.send_multipart([b"", bytes(MAX_PART_BYTES + 1)], copy=False)
@@ -76,7 +78,7 @@ def test_an_oversize_part_ends_its_connection_alone(network, odd):
 
 def test_a_picture_that_would_grow_past_the_limit_is_not_enhanced(network, odd):
     sink = network.sink("--scale", 4)
-    odd.say(frame(0, np.zeros((2, 5000), np.uint8)))
+    odd.send(frame(0, np.zeros((2, 5000), np.uint8)))
     sink.wait_for("20000x8 is past the limit")
 
 

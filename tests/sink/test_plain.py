@@ -3,8 +3,8 @@ from contextlib import closing
 import msgpack
 import zmq
 
-from harness.network import PATIENCE, picture, wait_until
-from harness.website import decoded
+from harness.images import decoded, noise_image
+from harness.network import PATIENCE, wait_until
 from upsight_common.frames import Frame, Picture
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
@@ -30,7 +30,7 @@ def hear(socket):
 def test_topics_are_exact_and_stalled_subscribers_hold_up_nobody(network, tmp_path):
     address = f"ipc://{tmp_path}/plain"
     network.sink("--plain", address, "--http", "off")
-    network.camera("cam1", picture(0, (240, 320)), codec="lossless")
+    network.camera("cam1", noise_image(0, (240, 320)), codec="lossless")
     network.camera("cam10")
     with (
         zmq.Context() as context,
@@ -54,7 +54,7 @@ def test_nothing_is_encoded_without_a_subscriber(tmp_path):
 
         def is_wanted(stream):
             loop.step(0.01)
-            enhanced = Picture.of(picture())
+            enhanced = Picture.of(noise_image())
             port.finished(Frame(stream, "run", 0, 0, 0, {"enhanced": enhanced}))
             wait_until(lambda: loop.step(0.01) or not port._encoding)
             return enhanced.is_encoded()

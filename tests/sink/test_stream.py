@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 import upsight
-from harness.network import PATIENCE, ROOT, picture, receive_until, wait_until
+from harness.images import noise_image
+from harness.network import PATIENCE, ROOT, receive_until, wait_until
 from tests.sink.methods import FRANK
 from upsight_common.degradation import Degradation
 from upsight_common.geometry.depth import Depth
@@ -37,7 +38,7 @@ def test_a_frame_comes_back_enhanced_with_its_number_and_time(network, shape):
     network.sink("--scale", 3)
     camera, frames = connected(network.publisher(codec="raw"), network.subscriber("door", codec="lossless"))
     for number in range(3):
-        image = picture(number, shape)
+        image = noise_image(number, shape)
         expected = enlarged(image, 3)
         assert camera.send(image, captured_at=1000.5 + number) == number
         image[:] = 0  # The caller may reuse its array at once.
@@ -72,7 +73,7 @@ def test_a_result_is_encoded_once_and_only_as_it_is_wanted(network, codec):
     sink = network.sink("--http", "off", program=("-c", TELLING))
     camera, frames = connected(network.publisher(), network.subscriber("door", codec=codec))
     for number in range(10):
-        camera.send(picture(number), copy=False)
+        camera.send(noise_image(number), copy=False)
         assert frames.receive(PATIENCE).sequence == number
     assert re.findall(r"made (\w+)", sink.log) == [codec] * 10
     assert ("on upsight-worker" in sink.log) == (codec == "jpeg")
@@ -115,7 +116,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_count_of_the_rest(network):
         network.publisher(), network.subscriber("door"), network.subscriber("door")
     )
     for number in range(20):
-        camera.send(picture())
+        camera.send(noise_image())
         assert quick.receive(PATIENCE).sequence == number
     wait_until(lambda: slow.dropped.total() == 19)
     frame = slow.receive(PATIENCE)
@@ -127,7 +128,7 @@ def test_the_last_frame_of_a_short_lived_publisher_arrives_over_ipc(network):
     network.listen, network.publish = (f"ipc://{network.folder}/{port}" for port in ("in", "out"))
     network.sink()
     camera, frames = connected(network.publisher(), network.subscriber("door"))
-    camera.send(picture())
+    camera.send(noise_image())
     camera.close()
     assert next(iter(frames)).image.shape == (48, 64, 3)
     wait_until(lambda: not frames.online, "news that the stream is offline")
@@ -152,7 +153,7 @@ camera.send(numpy.zeros((600, 800), numpy.uint8))
 def test_sending_needs_no_sink_and_keeps_one_frame(network):
     camera = network.publisher()
     for _ in range(100):
-        camera.send(picture())
+        camera.send(noise_image())
     assert camera.dropped == {"node_offline": 99}
     with pytest.raises(TimeoutError, match="no sink"):
         network.subscriber("door").receive(0.01)
@@ -200,7 +201,9 @@ def test_references_serve_several_streams_and_a_stream_takes_two(network):
     def expose():
         now = time.time()
         for name, camera in cameras.items():
-            camera.send(*((picture(),) if name in "ab" else (None, picture(1, (72, 96, 3)))), captured_at=now)
+            camera.send(
+                *((noise_image(),) if name in "ab" else (None, noise_image(1, (72, 96, 3)))), captured_at=now
+            )
 
     network.pump(expose)
     for stream, references in ("a", ("x", "y")), ("b", ("y",)):
@@ -246,7 +249,7 @@ def test_a_declared_blur_is_scaled_and_held_to_what_can_be_restored(network):
 def test_a_video_is_played_at_its_own_rate_and_then_the_node_ends(network):
     video = cv2.VideoWriter(str(network.folder / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 20, (32, 24))
     for number in range(10):
-        video.write(picture(number))
+        video.write(noise_image(number))
     video.release()
     network.sink()
     (frames,) = connected(network.subscriber("door"))

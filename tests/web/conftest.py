@@ -2,15 +2,15 @@ from contextlib import closing
 
 import pytest
 
+from harness.http_sink import HttpSink
 from harness.network import Network
-from harness.website import Website
 from tests import borrower
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with closing(Network(tmp_path_factory.mktemp("site"))) as network:
-        site = Website(network, settings='[streams.guided]\nmethod = "borrower"', program=borrower.PROGRAM)
+        site = HttpSink(network, settings='[streams.guided]\nmethod = "borrower"', program=borrower.PROGRAM)
         yield site
         assert "Traceback" not in site.sink.log
 

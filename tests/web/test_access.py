@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 import trustme
 
+from harness.http_sink import HttpSink, basic
 from harness.network import PATIENCE, wait_until
-from harness.website import Website, basic
 from upsight_common.errors import InputError
 from upsight_sink.outputs.http.access import read_password
 from upsight_sink.outputs.http.server import MOST_CONNECTIONS, WebServer
@@ -58,7 +58,7 @@ def test_a_password_and_tls(network, tmp_path):
     authority.configure_trust(trust)
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "sink.pem")
     (tmp_path / "password").write_text(PASSWORD + "\n", encoding="utf-8")
-    site = Website(network, tls=trust, settings='password_file = "password"\ntls_certificate = "sink.pem"')
+    site = HttpSink(network, tls=trust, settings='password_file = "password"\ntls_certificate = "sink.pem"')
     for headers in {}, basic("wrong"), basic(PASSWORD[:-1]), {"Authorization": "Basic é"}:
         assert {site.get(path, headers).status for path in PATHS} == {401}
     assert site.get("/healthz").status == 200

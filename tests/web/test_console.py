@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from harness.network import PATIENCE, picture, wait_until
-from harness.website import Website, decoded, flat
+from harness.http_sink import HttpSink
+from harness.images import decoded, flat, noise_image
+from harness.network import PATIENCE, wait_until
 from upsight.demo.network import free_addresses
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
@@ -69,7 +70,7 @@ def shows(locator, colour):
 
 
 def test_a_dozen_cameras_are_all_live_and_unseen_ones_cost_nothing(network, visit):
-    site = Website(network)
+    site = HttpSink(network)
     page = visit(site.url, viewport={"width": 1000, "height": 800})
     expect(page.get_by_text("Waiting for the first camera")).to_be_visible()
     levels, publishers = [0], [network.publisher(f"cam{number}") for number in range(12)]
@@ -159,7 +160,7 @@ def test_each_view_on_a_phone(site, cameras, visit):
 
 def test_offline_looks_offline_and_all_recovers_behind_a_password(network, visit, tmp_path):
     (tmp_path / "password").write_text("open-sesame")
-    site, camera = Website(network, "--password-file", tmp_path / "password"), network.publisher()
+    site, camera = HttpSink(network, "--password-file", tmp_path / "password"), network.publisher()
     stop = network.pump(lambda: camera.send(flat(220)), rate=10)
     page = visit(site.url.replace("//", "//me:open-sesame@"))
     screen = page.locator(".tile .screen")
@@ -184,7 +185,7 @@ def test_a_name_in_the_address_stays_text(site, visit):
 
 
 def test_a_page_of_another_origin_gets_no_picture(site, cameras, browser, tmp_path):
-    cameras.camera("private", picture())
+    cameras.camera("private", noise_image())
     site.await_frames("private")
     port = free_addresses(1)[0].rpartition(":")[2]
     serve = "-u", "-m", "http.server", port, "--bind", "127.0.0.1"

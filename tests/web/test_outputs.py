@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness.network import PATIENCE, picture, wait_until
-from harness.website import Website, decoded, flat
+from harness.http_sink import HttpSink
+from harness.images import decoded, flat, noise_image
+from harness.network import PATIENCE, wait_until
 from tests import borrower
 from upsight_common.geometry.depth import Depth
 from upsight_sink.outputs.http.views import _paint_depth
@@ -92,11 +93,11 @@ def test_ffmpeg_records_h264_as_the_manual_says(site, cameras, tmp_path):
 
 
 def test_only_what_is_watched_is_encoded_and_only_once(network):
-    site, camera = Website(network), network.publisher()
+    site, camera = HttpSink(network), network.publisher()
     wait_until(lambda: not camera.problem)
 
     def send():
-        sent = camera.send(picture(), picture(1, (48, 64, 3)), np.ones((24, 32), np.float32))
+        sent = camera.send(noise_image(), noise_image(1, (48, 64, 3)), np.ones((24, 32), np.float32))
         wait_until(lambda: site.metric("upsight_frames_published_total") > sent)
 
     for _ in range(3):
@@ -125,7 +126,7 @@ def test_the_use_of_the_reference_is_worked_out_only_while_it_is_watched(site, c
 
 
 def test_a_stalled_client_holds_up_nobody_and_gets_no_backlog(site, cameras):
-    camera, noise, numbers = cameras.publisher("busy"), picture(0, (240, 320)), itertools.count()
+    camera, noise, numbers = cameras.publisher("busy"), noise_image(0, (240, 320)), itertools.count()
 
     def send():
         noise[:32, :32] = 250 if next(numbers) > 60 else 0
@@ -163,7 +164,7 @@ def test_metrics_keep_the_naming_rules_and_account_for_every_frame(site, cameras
     camera = cameras.publisher("counted")
     wait_until(lambda: not camera.problem)
     for _ in range(40):
-        camera.send(picture())
+        camera.send(noise_image())
 
     def accounted():
         return sum(site.metric(f"upsight_frames_{fate}_total", stream="counted") for fate in fates)

@@ -6,27 +6,18 @@ import json
 from contextlib import closing
 from urllib.parse import quote
 
-import cv2
-import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
 
+from harness.images import decoded
 from harness.network import PATIENCE, wait_until
 from upsight.demo.network import free_addresses
-
-
-def decoded(jpeg):
-    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
-
-
-def flat(level, shape=(24, 32, 3)):
-    return np.full(shape, level, np.uint8)
 
 
 def basic(password):
     return {"Authorization": "Basic " + base64.b64encode(f"anyone:{password}".encode()).decode()}
 
 
-class Website:
+class HttpSink:
     def __init__(self, network, *flags, tls=None, **options):
         self.network, self._flags, self._options, self._tls = network, flags, options, tls
         self.place = free_addresses(1)[0].removeprefix("tcp://")
@@ -68,7 +59,7 @@ class Website:
         response = self.network.keep(connection.getresponse())
         assert response.headers["Content-Type"] == "multipart/x-mixed-replace; boundary=frame"
 
-        def pictures():
+        def images():
             while True:
                 assert response.readline() == b"--frame\r\n"
                 headers = http.client.parse_headers(response)
@@ -76,4 +67,4 @@ class Website:
                 yield decoded(response.read(int(headers["Content-Length"])))
                 assert response.readline() == b"\r\n"
 
-        return pictures()
+        return images()

@@ -26,7 +26,7 @@ start(["--block", "--node-ip-address", *sys.argv[1:]])
 """
 
 
-class Machines(namespaces.Hosts):
+class RayCluster(namespaces.Hosts):
     """`upsight` runs on the first. Its sink has ipc addresses, which reach across namespaces."""
 
     def __init__(self, network, *names):
