@@ -1,9 +1,10 @@
 """How kernels are compiled, and where the compiled code is kept."""
 
 import hashlib
+import logging
 import os
-import sys
-import tempfile
+import pickle
+import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import caching
+
+log = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,13 +25,7 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 def kernel(function: Function) -> Function:
     """Compile `function` on first use, as a serial kernel that releases the GIL, and cache it on disk."""
     compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    package = sys.modules[function.__module__].__file__ or __file__
-    users_directory = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_root() / _fingerprint(Path(package).parent))
-    try:
-        compiled.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = users_directory
+    compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
 
 
@@ -36,28 +34,85 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(function, forceinline=True, fastmath=_FAST_MATH, error_model="numpy"))
 
 
-@cache
-def _cache_root() -> Path:
+class _Locator(caching.UserProvidedCacheLocator):
     """Never beside the source, so that a read-only install caches too."""
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("upsight"))
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
-    except OSError:
-        # A cache holds code, so a shared folder with a guessable name will not do.
-        return Path(_private_folder().name)
-    return root
+
+    def __init__(self, function: Function, source: str) -> None:
+        super().__init__(function, source)
+        root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("upsight")
+        self._cache_path = str(Path(root, _fingerprint(Path(source).parent)))
+
+    @classmethod
+    def from_function(cls, function: Function, source: str) -> "_Locator":
+        return cls(function, source)
+
+
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Numba would run whatever its files hold. These begin with a checksum, and a damaged one is a miss."""
+
+    def save(self, key: object, code: object) -> None:
+        # Two processes that compile different signatures at once may choose the same file.
+        super().save(key, (key, code))
+
+    def load(self, key: object) -> object:
+        stored_key, code = super().load(key) or (None, None)
+        return code if stored_key == key else None
+
+    def _load_index(self) -> object:
+        return self._load_data(self._index_name) or {}
+
+    def _save_index(self, index: object) -> None:
+        self._save_data(self._index_name, index)
+
+    def _load_data(self, name: str) -> object:
+        try:
+            checksum, _, content = Path(self._data_path(name)).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        return pickle.loads(content) if checksum == _checksum(content) else None
+
+    def _dump(self, entry: object) -> bytes:
+        content: bytes = super()._dump(entry)
+        return _checksum(content) + b"\n" + content
+
+
+class _KernelCache(caching.FunctionCache):
+    """It only saves time, so nothing that is wrong with it stops a kernel from running."""
+
+    class _Format(caching.CompileResultCacheImpl):
+        _locator_classes = (_Locator,)
+
+    _impl_class = _Format
+
+    def __init__(self, function: Function) -> None:
+        super().__init__(function)
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, source_stamp=None)
+
+    def save_overload(self, signature: object, code: object) -> None:
+        try:
+            super().save_overload(signature, code)
+        except OSError as error:
+            _warn_once(Path(self.cache_path).parent, error.strerror)
+
+
+def _checksum(content: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(content)
 
 
 @cache
-def _private_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="upsight-")
+def _warn_once(folder: Path, cause: str) -> None:
+    log.warning(
+        "cannot keep compiled kernels in %s (%s), so each start compiles them. Set NUMBA_CACHE_DIR to a "
+        "folder that can be written",
+        folder,
+        cause,
+    )
 
 
 @cache
 def _fingerprint(folder: Path) -> str:
     """Numba notices neither an edit to a callee in another file nor a change of bounds checking."""
-    digest = hashlib.sha256(f"bounds checks: {bool(numba.config.BOUNDSCHECK)}".encode())
+    digest = hashlib.sha256(f"{numba.__version__}, bounds checks: {bool(numba.config.BOUNDSCHECK)}".encode())
     shared = Path(__file__)
     for source in (shared, *shared.parent.glob("vectors.py"), *sorted(folder.glob("*.py"))):
         digest.update(source.read_bytes())
