@@ -18,7 +18,7 @@ import upsight
 from benchmarks.footage import Case, Take
 from harness.network import Network
 from upsight_common.images import Image
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 RATE = 30
 

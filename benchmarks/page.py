@@ -9,7 +9,7 @@ from types import ModuleType
 import cv2
 
 from benchmarks.report import ABSENT, Bound, Report, line
-from upsight_sink.sr.workers import usable_cores
+from upsight_sink.sr.runtime.workers import usable_cores
 
 INTRODUCTION = """\
 # Benchmark

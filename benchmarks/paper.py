@@ -30,7 +30,7 @@ from upsight_sink.offline.evaluation.protocol import Protocol, Trial
 from upsight_sink.offline.evaluation.scenes import find_scenes
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper import jpisr, zhou
-from upsight_sink.sr.workers import shared_workers
+from upsight_sink.sr.runtime.workers import shared_workers
 
 JPISR_VARIANTS = {
     "all parts": jpisr.Parts(),

@@ -11,9 +11,12 @@ ASKED = "asked where the reference was used"
 
 
 class Borrower(Bicubic):
-    def restore(self, shot):
-        self.guidance, self.shape = "matched" if shot.references else "single", shot.low.shape[:2]
-        return super().restore(shot)
+    def restore(self, observation):
+        self.guidance, self.shape = (
+            "matched" if observation.references else "single",
+            observation.low.layout.size[::-1],
+        )
+        return super().restore(observation)
 
     def reference_use(self):
         print(ASKED, flush=True)

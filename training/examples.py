@@ -11,6 +11,7 @@ from training.pictures import Images
 from training.stereo import Scenes
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
+from upsight_common.media.frame import Layout, VideoFrame
 from upsight_sink.sr.neural import features
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.estimation import TILE, summarize
@@ -21,7 +22,7 @@ from upsight_sink.sr.neural.network import Conditions, conditions
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.neural.transfer import CANDIDATES, groups_per_candidate, with_candidates
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 CROP = 40
 _VIDEO_SIDE = 64
@@ -36,6 +37,14 @@ class Example:
     told: Conditions
     target: Image
     details: Image | None = None
+
+
+def planes_of(image: Image) -> Image:
+    height, width = image.shape[:2]
+    # Floats too, which no format holds in colour.
+    return split(
+        VideoFrame((image,), Layout(width, height, "gray8" if image.ndim == 2 else "bgr8")), Scratch()
+    )
 
 
 def phases_of(high: Image, scale: int) -> Image:
@@ -56,7 +65,12 @@ def beyond_linear(truth: Image, low: Image, taps: Image) -> Image:
 def _history(rng: np.random.Generator, camera: Camera, truth: Image) -> History:
     history = History(WORKERS)
     for earlier in earlier_frames(rng, truth, int(rng.integers(1, rng.choice((6, 24))))):
-        history.merge(split(camera.shoot(rng, earlier), Scratch()), camera.noise)
+        history.merge(
+            planes_of(
+                camera.shoot(rng, earlier),
+            ),
+            camera.noise,
+        )
     return history
 
 
@@ -66,7 +80,12 @@ def observe(
     """(planes, doubt, noise) of a frame. The share `video` of noisy ones is merged with earlier frames."""
     is_video = camera.noise.luma >= LEAST_NOISE and rng.random() < video
     history = _history(rng, camera, truth) if is_video else History(WORKERS)
-    return history.merge(split(camera.shoot(rng, truth), Scratch()), camera.noise)
+    return history.merge(
+        planes_of(
+            camera.shoot(rng, truth),
+        ),
+        camera.noise,
+    )
 
 
 def _noisy_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
@@ -95,7 +114,7 @@ def chroma_example(rng: np.random.Generator, pictures: Images, scale: int) -> Ex
     truth = pictures.draw(rng, CROP * scale, CROP * scale, colour=True)
     frame, doubt, noise = observe(rng, camera, truth)
     taps = upscaler_taps(camera.degradation, noise.chroma_as_white)
-    target = beyond_linear(interior(split(truth, Scratch()))[1:], frame[1:], taps)
+    target = beyond_linear(interior(planes_of(truth))[1:], frame[1:], taps)
     return Example(
         signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)),
         conditions(camera.degradation, noise),
@@ -129,7 +148,7 @@ def camera_example(rng: np.random.Generator, pictures: Images, scale: int) -> Ex
     if rng.random() < 0.3:
         # A scene that is soft in itself is no fault of the camera's, and must not be sharpened as if it were.
         truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))
-    frame = split(camera.shoot(rng, truth), Scratch())
+    frame = planes_of(camera.shoot(rng, truth))
     groups = features.describe(frame, np.zeros((2, *frame.shape[1:]), np.float32), Scratch(), WORKERS)
     summary = np.array(summarize(camera.degradation, camera.noise), np.float32)
     target = np.broadcast_to(summary[:, None, None], (len(summary), TILE, TILE))
@@ -142,8 +161,8 @@ def gate_example(rng: np.random.Generator, pictures: Images, scale: int) -> Exam
     camera = _noisy_camera(rng, scale, colour)
     truth, noise = pictures.draw(rng, _VIDEO_SIDE * scale, _VIDEO_SIDE * scale, colour), camera.noise
     frame, clean = (
-        split(camera.shoot(rng, truth), Scratch()),
-        split(camera.degradation.sample(truth), Scratch()),
+        planes_of(camera.shoot(rng, truth)),
+        planes_of(camera.degradation.sample(truth)),
     )
     predicted, groups = _history(rng, camera, truth).compare(frame, noise)
     error, surprise = (frame - clean) / noise.luma, (frame - predicted[:-2]) / noise.luma

@@ -17,7 +17,7 @@ from benchmarks.report import ABSENT, Report, milliseconds, table
 from upsight_common.images import Image, psnr
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.method import METHODS
-from upsight_sink.sr.workers import usable_cores
+from upsight_sink.sr.runtime.workers import usable_cores
 
 CASES = [
     Case(160, 120, 3, colour=False),

@@ -46,6 +46,10 @@ class Degradation:
         """Where a block's first tap lies, counted from the block's first pixel."""
         return (self.scale - len(self.taps)) // 2
 
+    def halved(self) -> "Degradation":
+        """The same camera between the means of 2x2 blocks at both sizes, as in 4:2:0 chroma."""
+        return Degradation(self.scale, (self.blur**2 + (self.scale**2 - 1) / 4) ** 0.5 / 2)
+
     def crop(self, high: Image) -> Image:
         """Drop the rows and columns that fill no whole block."""
         height, width = (size - size % self.scale for size in high.shape[:2])

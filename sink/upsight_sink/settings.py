@@ -10,9 +10,9 @@ from upsight_common.frames import Name
 from upsight_common.geometry.rig import LengthUnit
 from upsight_common.settings import ONE_OR_MORE, Endpoint, FilePath, Scale, Settings, Table
 from upsight_common.transport.address import NODES_ADDRESS, SUBSCRIBERS_ADDRESS, Address
-from upsight_sink.sr.device import CPU
 from upsight_sink.sr.method import METHODS, most_blur
 from upsight_sink.sr.noise import MOST_NOISE
+from upsight_sink.sr.runtime.device import CPU
 
 
 def _known_method(name: str) -> str:

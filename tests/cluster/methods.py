@@ -21,16 +21,16 @@ def compile_slowly():
 class Telling(Bicubic):
     """It paints in its machine and its process. It fails on grey 1, and holds white until ~/go exists."""
 
-    def restore(self, shot):
+    def restore(self, observation):
         compile_slowly()
-        if shot.low.max() == 1:
+        if observation.low.planes[0].max() == 1:
             raise RuntimeError("too dark")
-        if shot.low.min() == 255:
+        if observation.low.planes[0].min() == 255:
             (Path.home() / f"holding-{os.environ['MACHINE']}").touch()
             while not (Path.home() / "go").exists():
                 time.sleep(0.02)
-        high = super().restore(shot)
-        high[0, 0] = int(os.environ["MACHINE"]), *divmod(os.getpid() % 65536, 256)
+        high = super().restore(observation)
+        high.planes[0][0, 0] = int(os.environ["MACHINE"]), *divmod(os.getpid() % 65536, 256)
         return high
 
 

@@ -13,10 +13,10 @@ MOODY = FRANK | {"method": "moody"}
 class Frank(Bicubic):
     """Claims to have used whatever it is given."""
 
-    def restore(self, shot):
-        placed = any(view.has_geometry for view in shot.references)
-        self.guidance = "depth" if placed else "matched" if shot.references else "single"
-        return super().restore(shot)
+    def restore(self, observation):
+        placed = any(view.has_geometry for view in observation.references)
+        self.guidance = "depth" if placed else "matched" if observation.references else "single"
+        return super().restore(observation)
 
 
 class Moody(Bicubic):
@@ -24,13 +24,13 @@ class Moody(Bicubic):
 
     seen = 0
 
-    def restore(self, shot):
-        if shot.low.min() == 255:
+    def restore(self, observation):
+        if observation.low.planes[0].min() == 255:
             raise RuntimeError("too bright")
-        time.sleep(0.03 if shot.low.any() else 1000)
+        time.sleep(0.03 if observation.low.planes[0].any() else 1000)
         self.seen += 1
-        high = super().restore(shot)
-        high[0, 0] = min(self.seen, 255)
+        high = super().restore(observation)
+        high.planes[0][0, 0] = min(self.seen, 255)
         return high
 
 

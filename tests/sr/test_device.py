@@ -9,7 +9,7 @@ import pytest
 import upsight
 from tests.sr.photographs import stereo
 from upsight_common.degradation import SCALES, Degradation
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 torch = pytest.importorskip("torch", reason="needs the gpu extra: make test EXTRAS=test,gpu")
 

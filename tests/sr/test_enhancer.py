@@ -3,6 +3,9 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,7 +15,8 @@ import upsight
 from tests.sr.photographs import gain, photograph, stereo
 from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import psnr, quantize
-from upsight_sink.sr.workers import Workers
+from upsight_common.media.frame import Colour, VideoFrame
+from upsight_sink.sr.runtime.workers import Workers
 
 HALF, THIRD = Degradation(2, 1.0), Degradation(3, 1.6)
 learned = pytest.mark.parametrize("method", ["live", "best"])
@@ -268,6 +272,55 @@ def test_the_result_does_not_depend_on_the_workers(method):
             [enhancer.enhance(shoot(HALF, truth, 6, n), *given) for n, given in enumerate(helpers)]
         )
     np.testing.assert_array_equal(*results)
+
+
+def padded(frame):
+    """As a decoder hands it over."""
+    planes = [np.pad(plane, ((0, 0), (0, 7)))[:, :-7] for plane in frame.planes]
+    for plane in planes:
+        plane.flags.writeable = False
+    return VideoFrame(tuple(planes), frame.layout)
+
+
+@pytest.mark.parametrize("method", ["live", "bicubic"])
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("colour", [Colour(), Colour("bt709"), Colour("bt601", True)], ids=str)
+def test_yuv_is_restored_as_well_as_bgr(method, scale, colour):
+    truth = stereo(True)[0][: 57 * scale, : 71 * scale]
+    low = VideoFrame.of(shoot(Degradation(scale, scale / 2), truth), Fraction(40, 33)).to_planar(colour)
+    create = partial(upsight.Enhancer, scale, method, scale / 2, 0)
+    direct = create().restore(padded(low)).frame
+    detour = VideoFrame.of(create().enhance(low.to_image())).to_planar(colour)
+    wanted = VideoFrame.of(truth, Fraction(40, 33)).to_planar(colour)
+    assert direct.layout == wanted.layout
+    for ours, theirs, true in zip(direct.planes, detour.planes, wanted.planes, strict=True):
+        assert psnr(ours, true) > psnr(theirs, true) - 0.15
+
+
+def test_a_yuv_reference_helps_and_its_use_is_given_on_request():
+    truth, reference, disparity = stereo(True)
+    low, wanted = (VideoFrame.of(image).to_planar() for image in (shoot(HALF, truth), truth))
+    references = [upsight.Reference(padded(VideoFrame.of(reference).to_planar()), disparity)]
+    helped = upsight.Enhancer(2, blur=1).restore(low, references, explain=True)
+    alone = upsight.Enhancer(2, blur=1).restore(low)
+    assert psnr(helped.frame.planes[0], wanted.planes[0]) > psnr(alone.frame.planes[0], wanted.planes[0]) + 2
+    assert (helped.report.guidance, helped.reference_use.shape) == ("depth", low.planes[0].shape)
+    assert upsight.Enhancer(2).restore(low, references).reference_use is None
+
+
+def test_scale_one_passes_a_frame_as_it_is():
+    frame = VideoFrame.of(photograph(True)).to_planar()
+    assert upsight.Enhancer(1).restore(frame).frame is frame
+    np.testing.assert_array_equal(upsight.Enhancer(1).enhance(photograph()), photograph())
+
+
+def test_threads_may_share_an_enhancer():
+    lows = [shoot(HALF, image) for image in (photograph(), 255 - photograph())] * 10
+    enhancer = upsight.Enhancer(2, blur=1, noise=0)
+    with ThreadPoolExecutor(2) as pool:
+        np.testing.assert_array_equal(
+            list(pool.map(enhancer.enhance, lows)), [enhancer.enhance(low) for low in lows]
+        )
 
 
 LOW = np.zeros((8, 8), np.uint8)

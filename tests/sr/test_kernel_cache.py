@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from upsight_sink.sr.jit import kernel
+from upsight_sink.sr.runtime.jit import kernel
 
 
 def double(number):

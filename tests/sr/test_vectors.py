@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import pytest
 
-from upsight_sink.sr.vectors import LANES, gather, ints, load, store
+from upsight_sink.sr.runtime.vectors import LANES, gather, ints, load, store
 
 
 @numba.njit

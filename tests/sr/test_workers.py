@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 
 @pytest.mark.parametrize("rows", [1, 31, 32, 100])

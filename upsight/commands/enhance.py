@@ -93,7 +93,7 @@ def enhance(
     from upsight_sink.offline.footage import open_footage
     from upsight_sink.offline.guide import Guide, Maps
     from upsight_sink.offline.job import Job, Recipe
-    from upsight_sink.sr.device import CPU
+    from upsight_sink.sr.runtime.device import CPU
 
     views, device = reference or [], device or CPU
     runner = _runner(ray, device)
@@ -155,7 +155,7 @@ def enhance(
 def _runner(ray: str | None, device: str) -> "Runner":
     if ray is None:
         from upsight_sink.offline.runner import LocalRunner
-        from upsight_sink.sr.device import check_device
+        from upsight_sink.sr.runtime.device import check_device
 
         check_device(device)
         return LocalRunner()

@@ -64,8 +64,8 @@ def evaluate(
     from upsight_sink.offline.evaluation.run import Evaluator
     from upsight_sink.offline.evaluation.scenes import find_scenes
     from upsight_sink.offline.images import Bitmap, save_image
-    from upsight_sink.sr.device import CPU
     from upsight_sink.sr.method import METHODS
+    from upsight_sink.sr.runtime.device import CPU
 
     blur = scale / 2 if blur is None else blur
     protocol = Protocol(scale, blur, noise, jpeg, luma, blind, not no_depth, seed)

@@ -13,7 +13,7 @@ from upsight_common.media.codecs import Layout
 from upsight_sink.cluster.serialization import answer, pack, unpack
 from upsight_sink.pipeline.restorer import Restorer
 from upsight_sink.settings import StreamSettings
-from upsight_sink.sr.workers import Workers, usable_cores
+from upsight_sink.sr.runtime.workers import Workers, usable_cores
 
 # A large node holds many actors, and each would otherwise cut its frames into a band for every core.
 MOST_THREADS = 4

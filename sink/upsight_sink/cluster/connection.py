@@ -15,7 +15,7 @@ import ray
 from ray.exceptions import AuthenticationError
 
 from upsight_common.errors import InputError, UpsightError
-from upsight_sink.sr.workers import usable_cores
+from upsight_sink.sr.runtime.workers import usable_cores
 
 CONNECT_SECONDS = 5
 GPU = "cuda"

@@ -13,7 +13,7 @@ from ray.exceptions import RayError
 from upsight_sink.cluster.connection import ClusterError, connected, last_line, needs_gpu
 from upsight_sink.cluster.serialization import answer, pack, read_answer, unpack
 from upsight_sink.offline.runner import Given, Made, ahead
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 PIECE_FRAMES = 150
 LEAD_IN_FRAMES = 30

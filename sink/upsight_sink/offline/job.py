@@ -10,6 +10,7 @@ from pathlib import Path
 
 from upsight_common.degradation import implied_scale
 from upsight_common.errors import InputError
+from upsight_common.frames import Treatment
 from upsight_common.images import Image
 from upsight_sink.offline.footage import Footage
 from upsight_sink.offline.guide import Guide
@@ -18,9 +19,9 @@ from upsight_sink.offline.outputs import is_video, open_output
 from upsight_sink.offline.runner import Runner
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.cuts import CutDetector
-from upsight_sink.sr.enhancer import Enhancer, Report
+from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class _Enhanced:
     name: str
     time: Fraction | None
     bitmap: Bitmap
-    report: Report
+    report: Treatment
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Job:
     other_inputs: Sequence[Path]
     rate: float
     """Of a video that is made from images."""
-    report: Report | None = None
+    report: Treatment | None = None
     """Of the last frame."""
     unreadable: int = 0
 
@@ -100,7 +101,7 @@ class Job:
                 self.unreadable += 1
                 continue
             low, views = bitmap.image, [load() for load in loaders]
-            scale = self.recipe.scale or (_scale_between(low, views[0].image) if views else 2)
+            scale = self.recipe.scale or (_scale_between(low, views[0].pixels) if views else 2)
             checked = [
                 guide.checked(view, low, scale) for guide, view in zip(self.guides, views, strict=True)
             ]

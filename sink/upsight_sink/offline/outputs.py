@@ -13,7 +13,7 @@ from upsight_common.errors import InputError
 from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting
 from upsight_sink.offline.footage import Footage
 from upsight_sink.offline.images import Bitmap, save_image
-from upsight_sink.sr.workers import usable_cores
+from upsight_sink.sr.runtime.workers import usable_cores
 
 Write: TypeAlias = Callable[[str, Fraction | None, Bitmap], None]
 """Takes a frame's name and time, as an `Entry` has them."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import Protocol, TypeVar
 
-from upsight_sink.sr.workers import Workers, shared_workers
+from upsight_sink.sr.runtime.workers import Workers, shared_workers
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")

@@ -11,7 +11,7 @@ from upsight_common.frames import Picture
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.codecs import Codec
 from upsight_sink.loop import Loop
-from upsight_sink.sr.workers import usable_cores
+from upsight_sink.sr.runtime.workers import usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import Protocol
 from upsight_common.frames import Frame
 from upsight_sink.pipeline.restorer import Restorer, camera_pairs
 from upsight_sink.settings import SinkSettings
-from upsight_sink.sr.device import check_device
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.device import check_device
+from upsight_sink.sr.runtime.workers import Workers
 
 
 class Pool(Protocol):

@@ -20,7 +20,7 @@ from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import most_blur
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Super-resolution: arrays in, arrays out."""
+"""Super-resolution: frames in, frames out."""

@@ -3,7 +3,9 @@
 import cv2
 
 from upsight_common.images import Image
-from upsight_sink.sr.method import Method, Shot
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.formats import enlarged
+from upsight_sink.sr.method import Method, Observation
 
 
 def bicubic(low: Image, scale: int) -> Image:
@@ -11,5 +13,6 @@ def bicubic(low: Image, scale: int) -> Image:
 
 
 class Bicubic(Method):
-    def restore(self, shot: Shot) -> Image:
-        return bicubic(shot.low, self.scale)
+    def restore(self, observation: Observation) -> VideoFrame:
+        low = observation.low
+        return enlarged(low, self.scale, [bicubic(plane, self.scale) for plane in low.planes])

@@ -1,7 +1,8 @@
 """The one door to every method: it checks the input, settles blur and noise, and notices cuts."""
 
+import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 
@@ -10,38 +11,39 @@ import numpy as np
 
 from upsight_common.degradation import SCALES, Degradation
 from upsight_common.errors import InputError
+from upsight_common.frames import Treatment
 from upsight_common.images import Image, check_image, grey_level
+from upsight_common.media.frame import Layout, VideoFrame
 from upsight_sink.sr.cuts import CutDetector
-from upsight_sink.sr.device import CPU, check_device
-from upsight_sink.sr.method import METHODS, Guidance, Shot, create_method, most_blur
+from upsight_sink.sr.formats import as_frame, has_colour, ranges
+from upsight_sink.sr.method import METHODS, Observation, create_method, most_blur
 from upsight_sink.sr.noise import MOST_NOISE, Noise
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.workers import Workers, shared_workers
+from upsight_sink.sr.runtime.device import CPU, check_device
+from upsight_sink.sr.runtime.workers import Workers, shared_workers
 
 
 @dataclass(frozen=True)
-class Report:
-    """What was done to a frame. Blur and noise are the given or the estimated ones."""
-
-    method: str
-    scale: int
-    guidance: Guidance
-    blur: float
-    noise: float
+class Result:
+    frame: VideoFrame
+    report: Treatment
+    """Blur and noise are the given or the estimated ones. `references` and `seconds` are the caller's."""
+    reference_use: Image | None = None
+    """If it was asked for and is known: how much each LR pixel took from a reference, 0 to 255."""
 
 
 class Enhancer:
     """Restores the successive frames of one camera.
 
-    `scale` is 2, 3 or 4. `method` is "live" (real time), "best" (highest quality), "paper" (the two
-    published methods) or "bicubic".
+    `scale` is 2, 3 or 4; at 1, frames pass as they are. `method` is "live" (real time), "best" (highest
+    quality), "paper" (the two published methods) or "bicubic".
 
     `blur` is the standard deviation of the camera's Gaussian blur in output pixels, up to 0.9 times
     the scale ("paper": up to 100). `noise` is that of its noise in 8-bit grey levels per channel, up
     to 40. Leave either out to have it estimated, and followed as the light changes.
 
-    One thread at a time may use an enhancer. It spreads each frame over `workers`, by default all cores.
-    With `device="cuda"`, the networks that paint the image run on a GPU, through PyTorch.
+    Threads that share an enhancer take turns. It spreads each frame over `workers`, by default all cores.
+    With `device="cuda"`, the networks run on a GPU, through PyTorch.
 
     >>> Enhancer(scale=3).enhance(np.zeros((120, 160, 3), np.uint8)).shape
     (360, 480, 3)
@@ -57,8 +59,8 @@ class Enhancer:
         device: str = CPU,
         workers: Workers | None = None,
     ) -> None:
-        if scale not in SCALES:
-            raise InputError(f"scale must be 2, 3 or 4, not {scale!r}")
+        if scale not in (1, *SCALES):
+            raise InputError(f"scale must be 1, 2, 3 or 4, not {scale!r}")
         if method not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
         self.scale, self.method = int(scale), method
@@ -66,13 +68,18 @@ class Enhancer:
         self.noise = _within(noise, "noise", MOST_NOISE)
         self.device = check_device(device)
         self._workers = workers or shared_workers()
+        self._lock = threading.Lock()
         self.reset()
 
     def reset(self) -> None:
         """Forget the earlier frames."""
-        self._method = create_method(self.method, self.scale, self._workers, self.device)
-        self._cuts, self._white = CutDetector(), 0
-        self.report: Report | None = None
+        with self._lock:
+            self._method = create_method(
+                self.method if self.scale > 1 else "bicubic", self.scale, self._workers, self.device
+            )
+            self._cuts, self._white = CutDetector(), 0
+            self._layout: Layout | None = None
+            self.report: Treatment | None = None
 
     def enhance(
         self,
@@ -87,31 +94,37 @@ class Enhancer:
         finite means unknown. Without it the views are matched from the images. For a calibrated rig,
         or for several references, pass `Reference` objects.
         """
-        low = np.ascontiguousarray(check_image(low, "the image", ("uint8", "uint16")))
-        references = _references(reference, disparity)
-        if self._cuts.is_cut(low):
-            self._method.forget()
-            self._white = 0
-        level, colour = self._level(low), low.ndim == 3
-        blur, noise = (
-            self.blur,
-            None if self.noise is None else Noise.white(self.noise * grey_level(low) / level, colour),
-        )
-        if blur is None or noise is None:
-            found_blur, found_noise = self._method.estimate(low, level)
-            blur, noise = found_blur if blur is None else blur, noise or found_noise
-        if self.blur is None:
-            blur = self._method.measure_blur(
-                Shot(low, level, Degradation(self.scale, blur), noise, references)
+        frame = VideoFrame.of(check_image(low, "the image", ("uint8", "uint16")))
+        high = self.restore(frame, _references(reference, disparity)).frame.to_image()
+        return low.copy() if high is low else high
+
+    def restore(
+        self, low: VideoFrame, references: Sequence[Reference] = (), *, explain: bool = False
+    ) -> Result:
+        """`enhance` for frames: the result has the format, colour and pixel aspect of `low`.
+
+        `explain` asks for `reference_use`.
+        """
+        low = as_frame(low, "the frame")
+        with self._lock:
+            if self.scale == 1:
+                self.report = Treatment(self.method, 1, "single", self.blur or 0.0, self.noise or 0.0)
+                return Result(low, self.report)
+            observation = self._observe(low, tuple(references))
+            high = self._method.restore(observation)
+            noise = (
+                observation.noise.per_channel(has_colour(low)) * observation.level / grey_level(low.planes[0])
             )
-        high = self._method.restore(Shot(low, level, Degradation(self.scale, blur), noise, references))
-        per_channel = round(noise.per_channel(colour) * level / grey_level(low), 3)
-        self.report = Report(self.method, self.scale, self._method.guidance, blur, per_channel)
-        return high
+            blur = float(observation.degradation.blur)
+            self.report = Treatment(
+                self.method, self.scale, self._method.guidance, blur, round(float(noise), 3)
+            )
+            return Result(high, self.report, self._method.reference_use() if explain else None)
 
     def reference_use(self) -> Image | None:
         """How much each low pixel of the last frame took from a reference, 0 to 255; None if unknown."""
-        return self._method.reference_use()
+        with self._lock:
+            return self._method.reference_use()
 
     def warm_up(self) -> None:
         """Compile or load this method's kernels for 8-bit frames of every scale, so that no frame waits."""
@@ -122,18 +135,37 @@ class Enhancer:
         for scale in SCALES:
             low = Degradation(scale, scale / 2).shoot(scene)
             create(scale).enhance(low, scene, np.zeros(low.shape[:2]))
+            create(scale).restore(VideoFrame.of(low).to_planar())
         noisy = create(2, noise=5)
         for reference in (None, scene):
             noisy.enhance(Degradation(2, 1).shoot(scene), reference)
 
-    def _level(self, low: Image) -> float:
+    def _observe(self, low: VideoFrame, references: tuple[Reference, ...]) -> Observation:
+        if self._cuts.is_cut(low.planes[0]) or low.layout != self._layout:
+            self._method.reset()
+            self._white, self._layout = 0, low.layout
+        level, blur, noise = self._level(low), self.blur, None
+        if self.noise is not None:
+            noise = Noise.white(self.noise * grey_level(low.planes[0]) / level, has_colour(low))
+        if blur is None or noise is None:
+            found_blur, found_noise = self._method.estimate(low, level)
+            blur, noise = found_blur if blur is None else blur, noise or found_noise
+        observation = Observation(low, level, Degradation(self.scale, blur), noise, references)
+        if self.blur is not None:
+            return observation
+        return replace(
+            observation, degradation=Degradation(self.scale, self._method.measure_blur(observation))
+        )
+
+    def _level(self, low: VideoFrame) -> float:
         """Dark images, and 10 or 12 bits kept in 16, are restored as if they filled the range."""
-        full = int(255 * grey_level(low))
+        plane, (zero, span) = low.planes[0], ranges(low.layout)[0]
+        full, peak = int(255 * grey_level(plane)), int((int(plane.max()) - zero) / span)
         # Sharpening overshoots, so 8 bits get room above. In 16, 2^n - 1 may be the sensor's limit.
-        peak = max(int(low.max()) * 3 // 2, 31) if full == 255 else max(int(low.max()), 255)
+        peak = max(peak * 3 // 2, 31) if full == 255 else max(peak, 255)
         peak = max(peak, int((self.noise or 0) / MOST_NOISE * full))
         if (white := min(2 ** peak.bit_length() - 1, full)) > self._white:
-            self._method.forget()
+            self._method.reset()
             self._white = white
         return self._white / 255
 

@@ -7,10 +7,11 @@ from typing import Literal
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_sink.sr.device import CPU
+from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.device import CPU
+from upsight_sink.sr.runtime.workers import Workers
 
 # Imported on demand, so that a method costs nothing until it is chosen.
 METHODS = {
@@ -25,10 +26,10 @@ Guidance = Literal["single", "matched", "depth"]
 
 
 @dataclass(frozen=True)
-class Shot:
-    """One checked frame: `low` is C-contiguous, uint8 or uint16, grey or BGR."""
+class Observation:
+    """One checked frame, of 8 or 16 bits, and all that is known about it."""
 
-    low: Image
+    low: VideoFrame
     level: float
     """What counts as one grey level in `low`: 255 of them are white. `noise` is in these."""
     degradation: Degradation
@@ -46,18 +47,18 @@ class Method(ABC):
         self.scale, self.workers, self.device = scale, workers, device
 
     @abstractmethod
-    def restore(self, shot: Shot) -> Image:
-        """Return an image of the same kind as `shot.low`, `scale` times as large."""
+    def restore(self, observation: Observation) -> VideoFrame:
+        """Return a frame of the same kind as `observation.low`, `scale` times as large."""
 
-    def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
+    def estimate(self, low: VideoFrame, level: float) -> tuple[float, Noise]:
         """The camera's blur and noise, for when the user has not given them."""
         return self.scale / 2, Noise()
 
-    def measure_blur(self, shot: Shot) -> float:
-        """The blur in `shot` is an estimate from its LR frame alone. References may tell a better one."""
-        return shot.degradation.blur
+    def measure_blur(self, observation: Observation) -> float:
+        """Its blur is an estimate from the LR frame alone. References may tell a better one."""
+        return observation.degradation.blur
 
-    def forget(self) -> None:  # noqa: B027
+    def reset(self) -> None:  # noqa: B027
         """The next frame has nothing to do with the earlier ones."""
 
     def reference_use(self) -> Image | None:

@@ -34,6 +34,14 @@ class Noise:
     def scaled(self, factor: float) -> "Noise":
         return replace(self, luma=self.luma * factor, chroma=self.chroma * factor)
 
+    def halved(self) -> "Noise":
+        """Roughly what is left in the means of 2x2 blocks."""
+
+        def left(level: float, grain: float) -> tuple[float, float]:
+            return level * min(0.5 + 0.6 * grain, 1), max(grain / 2 - 0.2, 0)
+
+        return Noise(*left(self.luma, self.grain), *left(self.chroma, self.chroma_grain), self.compression)
+
     @property
     def as_white(self) -> float:
         """The white noise that a linear filter should expect in luma."""

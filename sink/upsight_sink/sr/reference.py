@@ -1,6 +1,7 @@
 """A reference from another camera, with whatever is known about where its pixels belong."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,7 +10,9 @@ from upsight_common.errors import InputError
 from upsight_common.geometry.consistency import contradiction
 from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair, Views, rectified_pair, views
-from upsight_common.images import Image, check_image
+from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.formats import as_frame, main_plane
 
 
 @dataclass(frozen=True)
@@ -23,14 +26,14 @@ class Reference:
     takes its place. A `Depth` whose unit is disparity needs no cameras.
     """
 
-    image: Image
+    image: Image | VideoFrame
     disparity: Image | None = None
     cameras: CameraPair | None = None
     low_depth: Depth | None = None
     depth: Depth | None = None
 
     def __post_init__(self) -> None:
-        check_image(self.image, "the reference", ("uint8", "uint16"))
+        as_frame(self.image, "the reference")
         disparity = self.disparity
         if disparity is not None and not (
             isinstance(disparity, np.ndarray)
@@ -46,6 +49,11 @@ class Reference:
                 object.__setattr__(self, name, Depth.of(getattr(self, name)))
         if disparity is None and self.low_depth and self.low_depth.unit == "disparity":
             object.__setattr__(self, "disparity", self.low_depth.numbers())
+
+    @cached_property
+    def pixels(self) -> Image:
+        """Grey or BGR. Nothing is taken from a reference's colour, so YUV gives its luma."""
+        return main_plane(self.image)
 
     @property
     def has_geometry(self) -> bool:
@@ -87,13 +95,14 @@ class Reference:
         own = rendered if own is None else np.where(np.isnan(own), rendered, own)
         return own * pair.parallax, rendered * pair.parallax
 
-    def contradiction(self, low: Image, scale: int) -> str | None:
+    def contradiction(self, low: Image | VideoFrame, scale: int) -> str | None:
         """Why the cameras, depth or disparity cannot be right for these images; None if they can.
 
         It matches features, which takes several frames' time: ask once for a rig, not for every frame.
         """
+        low = main_plane(low)
         cameras = self._cameras(low.shape[:2], scale)
-        return contradiction(low, scale, self.image, cameras, *self._maps()) if cameras else None
+        return contradiction(low, scale, self.pixels, cameras, *self._maps()) if cameras else None
 
     def _cameras(self, low_shape: tuple[int, ...], scale: int) -> CameraPair | None:
         own, other = self._maps()
@@ -102,7 +111,7 @@ class Reference:
             return self.cameras
         sample = known.numbers((32, 32))
         side = 1 if (sample > 0).sum() >= (sample < 0).sum() else -1
-        return rectified_pair((low_shape[1] * scale, low_shape[0] * scale), self.image.shape[1::-1], side)
+        return rectified_pair((low_shape[1] * scale, low_shape[0] * scale), self.pixels.shape[1::-1], side)
 
     def _maps(self) -> tuple[Depth | None, Depth | None]:
         """The maps of the LR frame and of this one that can be used together: disparities or distances."""
@@ -115,7 +124,7 @@ class Reference:
 
     def _nearness(self, low_shape: tuple[int, int], scale: int) -> tuple[Views, Image | None, Image | None]:
         own, other = self._maps()
-        pair = views(self._cameras(low_shape, scale), tuple(low_shape), scale, self.image.shape[1::-1])
+        pair = views(self._cameras(low_shape, scale), tuple(low_shape), scale, self.pixels.shape[1::-1])
         return (
             pair,
             pair.nearness(own, pair.outward) if own else None,

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from tests.sr.neural import plain
 from upsight_common.degradation import SCALES, Degradation
+from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.neural import colour, features, flow, focus, history, linear, motion, transfer
 from upsight_sink.sr.neural.convolution import arrange_weights
 from upsight_sink.sr.neural.flow import Target, with_border
@@ -18,7 +19,7 @@ from upsight_sink.sr.neural.level import Level, Proposal
 from upsight_sink.sr.neural.network import KernelNetwork
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.neural.tilt import normal_equations, patch_moments
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 WORKERS = Workers(3)
 every_scale = pytest.mark.parametrize("scale", SCALES)
@@ -123,19 +124,31 @@ def test_colour(rng, random, size, dtype, level):
     picture = rng.integers(255 * level, size=(*size, 3), dtype=dtype)
     blue, green, red = picture.transpose(2, 0, 1) / level
     luma = 0.299 * red + 0.587 * green + 0.114 * blue
-    planes = interior(colour.split(picture, Scratch(), level))
+    planes = interior(colour.split(VideoFrame.of(picture), Scratch(), level))
     assert_allclose(planes, [luma, (blue - luma) / 1.772, (red - luma) / 1.402], atol=1e-3)
 
     lumas, chromas = random(4, -20, 280), random(8, -60, 60)
     (luma,), (blue, red) = plain.from_phases(lumas, 2), plain.from_phases(chromas, 2)
     wanted = np.dstack([luma + 1.772 * blue, luma - 0.344136 * blue - 0.714136 * red, luma + 1.402 * red])
-    joined = colour.join(to_planes(lumas), to_planes(chromas), picture, level, WORKERS)
+    joined = colour.join(
+        to_planes(lumas), to_planes(chromas), VideoFrame.of(picture), level, WORKERS
+    ).to_image()
     assert_allclose(joined, wanted.clip(0, 255) * level, atol=0.55)
     assert_allclose(
-        colour.join(to_planes(lumas), None, picture[..., 0], level, WORKERS),
+        colour.join(to_planes(lumas), None, VideoFrame.of(picture[..., 0]), level, WORKERS).to_image(),
         luma.clip(0, 255) * level,
         atol=0.55,
     )
+
+
+def test_yuv_chroma_is_repeated_and_halved_back(rng, size):
+    frame = VideoFrame.of(rng.integers(256, size=(*size, 3), dtype=np.uint8)).to_planar()
+    planes, chroma = colour.split(frame, Scratch()), (np.array(frame.planes[1:]) - 128.0) * 255 / 224
+    assert_allclose(interior(planes)[0], (frame.planes[0] - 16.0) * 255 / 219, atol=1e-3)
+    assert_allclose(
+        interior(planes)[1:], chroma.repeat(2, 1).repeat(2, 2)[:, : size[0], : size[1]], atol=1e-3
+    )
+    assert_allclose(interior(colour.halve(planes, "halved", Scratch()))[1:], chroma, atol=1e-3)
 
 
 def test_features(random):

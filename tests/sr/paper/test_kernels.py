@@ -13,8 +13,8 @@ from upsight_sink.sr.paper.filtering import Grouping, Shrinkage, filter_groups
 from upsight_sink.sr.paper.gaussian_process import Prior, predict
 from upsight_sink.sr.paper.groups import GROUP, PATCH, ROTATED, find_groups, plan_search
 from upsight_sink.sr.paper.pca import principal_components
-from upsight_sink.sr.vectors import LANES
-from upsight_sink.sr.workers import shared_workers
+from upsight_sink.sr.runtime.vectors import LANES
+from upsight_sink.sr.runtime.workers import shared_workers
 
 
 def random(*shape, seed=0):

@@ -16,7 +16,7 @@ from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.paper import jpisr, zhou
 from upsight_sink.sr.paper.rendering import VirtualView
 from upsight_sink.sr.paper.synthesis import DEPTH_WEIGHT, similarity_mask
-from upsight_sink.sr.workers import Workers, shared_workers
+from upsight_sink.sr.runtime.workers import Workers, shared_workers
 
 COLOUR = np.ascontiguousarray(data.astronaut()[60:204, 150:294, ::-1])
 GREY = cv2.cvtColor(COLOUR, cv2.COLOR_BGR2GRAY)

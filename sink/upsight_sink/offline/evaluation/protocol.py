@@ -81,9 +81,9 @@ class Protocol:
         return studio_luma(picture) if self.luma else np.ascontiguousarray(picture)
 
     def _prepare_reference(self, reference: Reference, shape: tuple[int, ...]) -> Reference:
-        if reference.image.shape[:2] != shape:
+        if reference.pixels.shape[:2] != shape:
             raise InputError("the two views differ in size")
-        image, disparity = self._prepare(reference.image), reference.disparity if self.depth else None
+        image, disparity = self._prepare(reference.pixels), reference.disparity if self.depth else None
         if disparity is not None:
             full_size = cv2.resize(disparity, shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
             disparity = self.degradation.crop(full_size)

@@ -11,8 +11,8 @@ from upsight_common.images import Image
 from upsight_sink.offline.evaluation.protocol import Protocol, Trial
 from upsight_sink.offline.evaluation.scenes import Scene
 from upsight_sink.offline.evaluation.sheet import Crops, cut_crops
-from upsight_sink.sr.device import CPU
 from upsight_sink.sr.enhancer import Enhancer
+from upsight_sink.sr.runtime.device import CPU
 
 
 @dataclass(frozen=True)

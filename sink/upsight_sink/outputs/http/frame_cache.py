@@ -13,7 +13,7 @@ from upsight_common.errors import MalformedError
 from upsight_common.frames import Frame
 from upsight_sink.outputs.http.views import Size, View, pictures_of, render, size_for
 from upsight_sink.outputs.output import Output
-from upsight_sink.sr.workers import usable_cores
+from upsight_sink.sr.runtime.workers import usable_cores
 from upsight_sink.statistics import Statistics
 
 Found = TypeVar("Found")

@@ -1,49 +1,104 @@
-"""Between images and planes: BT.601 luma and chroma, in 8-bit grey levels, chroma centred on zero."""
+"""Between frames and planes: luma and chroma at full range, in 8-bit grey levels, chroma centred on zero.
+
+YUV keeps its own matrix. BGR is taken apart by that of BT.601.
+"""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.formats import Range, enlarged, has_colour, ranges
 from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, over_rows, size_of, width_of
-from upsight_sink.sr.vectors import LANES, Vector, store, truncate
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, store, truncate
+from upsight_sink.sr.runtime.workers import Workers
 
 _RED, _GREEN, _BLUE = np.float32(0.299), np.float32(0.587), np.float32(0.114)
 _BLUE_RANGE, _RED_RANGE = np.float32(1.772), np.float32(1.402)
 
+Mapping = tuple[Any, ...]
+"""From grey levels to stored values: the lowest and the highest, then a gain and an offset."""
 
-def split(picture: Image, scratch: Scratch, level: float = 1.0) -> Image:
-    """One plane for a grey image; luma, blue and red difference for BGR. `level` is one grey level."""
-    planes = scratch.planes("frame", 1 if picture.ndim == 2 else 3, picture.shape[:2])
-    rows = np.ascontiguousarray(picture).reshape(len(picture), -1)
-    # One compiled form serves writable and read-only images.
-    rows.flags.writeable = False
-    _split_rows(rows, np.float32(1 / level), planes)
+
+def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0) -> Image:
+    """One plane for a grey frame; else luma, blue and red difference. `level` is one grey level.
+
+    Each sample of 4:2:0 chroma is repeated over its block, so that `halve` gives it back.
+    """
+    planes = scratch.planes("frame", 3 if has_colour(frame) else 1, frame.layout.size[::-1])
+    shares = np.split(planes, len(frame.planes))
+    for index, (zero, span) in enumerate(ranges(frame.layout)):
+        rows = np.ascontiguousarray(frame.planes[index])
+        rows = rows.reshape(len(rows), -1)
+        # One compiled form serves writable and read-only images.
+        rows.flags.writeable = False
+        _split_rows(rows, index > 0, np.float32(zero), np.float32(1 / (level * span)), shares[index])
     return planes
 
 
-def join(luma: Image, chroma: Image | None, like: Image, level: float, workers: Workers) -> Image:
-    """The image, of the same kind as `like`, from the phases of its luma and of both chromas."""
-    scale = round(len(luma) ** 0.5)
-    height, width = size_of(luma)
-    picture = np.empty((height * scale, width * scale, *like.shape[2:]), like.dtype)
-    rows = picture.reshape(len(picture), -1)
-    chroma = luma[:0] if chroma is None else chroma
-    cost = (len(luma) + len(chroma)) / 6
-    over_rows(workers, luma, cost, partial(_join_rows, luma, chroma, (0,) * scale, float(level), rows))
-    return picture
+def join(luma: Image, chroma: Image | None, low: VideoFrame, level: float, workers: Workers) -> VideoFrame:
+    """A frame of `low`'s kind, from the phases of its luma and of both chromas.
+
+    For 4:2:0, the chroma's phases are those of its own, smaller planes.
+    """
+    scale, like, nothing = round(len(luma) ** 0.5), low.planes[0], luma[:0]
+
+    def plane(main: Image, differences: Image, limits: tuple[float, float], own: Range) -> Image:
+        height, width = size_of(main)
+        image = np.empty((height * scale, width * scale, *like.shape[2:]), like.dtype)
+        mapping = tuple(map(np.float32, (*limits, level * own.span, own.zero + 0.5)))
+        rows = partial(_join_rows, main, differences, (0,) * scale, mapping, image.reshape(len(image), -1))
+        over_rows(workers, main, (len(main) + len(differences)) / 6, rows)
+        return image
+
+    first, *others = ranges(low.layout)
+    if chroma is None or not others:
+        return enlarged(low, scale, [plane(luma, nothing if chroma is None else chroma, (0, 255), first)])
+    limits = -128 / level, 127 / level
+    halves = (
+        plane(each, nothing, limits, own) for each, own in zip(np.split(chroma, 2), others, strict=True)
+    )
+    return enlarged(low, scale, [plane(luma, nothing, (0, 255), first), *halves])
+
+
+def halve(planes: Image, name: str, scratch: Scratch) -> Image:
+    """The mean of each 2x2 block: the planes at the size of 4:2:0 chroma."""
+    height, width = size_of(planes)
+    _halve(planes, out := scratch.planes(name, len(planes), ((height + 1) // 2, (width + 1) // 2)))
+    return out
 
 
 @kernel
-def _split_rows(rows: Image, unit: np.float32, planes: Image) -> None:
+def _halve(planes: Image, out: Image) -> None:
+    for y in range(out.shape[1]):
+        below = min(2 * y + 1, planes.shape[1] - 1)
+        for plane in range(len(out)):
+            upper, lower, row = (
+                planes[plane, 2 * y, MARGIN:],
+                planes[plane, below, MARGIN:],
+                out[plane, y, MARGIN:],
+            )
+            for x in range(width_of(out)):
+                row[x] = (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]) * np.float32(
+                    0.25
+                )
+        extend(out, y)
+
+
+@kernel
+def _split_rows(rows: Image, repeat: bool, zero: np.float32, unit: np.float32, planes: Image) -> None:
     width = width_of(planes)
-    for y in range(len(rows)):
-        row, luma = rows[y], planes[0, y, MARGIN:]
-        if len(planes) == 1:
+    for y in range(planes.shape[1]):
+        row, luma = rows[y // 2 if repeat else y], planes[0, y, MARGIN:]
+        if repeat:
+            for x in range(len(row)):
+                luma[2 * x] = luma[2 * x + 1] = (row[x] - zero) * unit
+        elif len(planes) == 1:
             for x in range(width):
-                luma[x] = row[x] * unit
+                luma[x] = (row[x] - zero) * unit
         else:
             blue_difference, red_difference = planes[1, y, MARGIN:], planes[2, y, MARGIN:]
             for x in range(width):
@@ -57,7 +112,7 @@ def _split_rows(rows: Image, unit: np.float32, planes: Image) -> None:
 
 @kernel
 def _join_rows(
-    luma: Image, chroma: Image, block: tuple[int, ...], unit: float, rows: Image, start: int, stop: int
+    luma: Image, chroma: Image, block: tuple[int, ...], mapping: Mapping, rows: Image, start: int, stop: int
 ) -> None:
     # A tuple's length is known to the compiler, which can then turn the interleaving into shuffles.
     scale, width, colour = len(block), width_of(luma), len(chroma) > 0
@@ -73,11 +128,11 @@ def _join_rows(
                         blue = at(chroma, phase, y, x) * _BLUE_RANGE
                         red = at(chroma, scale * scale + phase, y, x) * _RED_RANGE
                         green = grey - blue * (_BLUE / _GREEN) - red * (_RED / _GREEN)
-                        store(levels, (0, column, x), _level(grey + blue, unit))
-                        store(levels, (1, column, x), _level(green, unit))
-                        store(levels, (2, column, x), _level(grey + red, unit))
+                        store(levels, (0, column, x), _level(grey + blue, mapping))
+                        store(levels, (1, column, x), _level(green, mapping))
+                        store(levels, (2, column, x), _level(grey + red, mapping))
                     else:
-                        store(levels, (0, column, x), _level(grey, unit))
+                        store(levels, (0, column, x), _level(grey, mapping))
             if colour:
                 for channel in range(3):
                     _interleave(levels[channel], scale, width, channels[channel])
@@ -87,8 +142,8 @@ def _join_rows(
 
 
 @inline
-def _level(value: Vector, unit: float) -> Vector:
-    return truncate(clip(value, 0, 255) * unit + 0.5)
+def _level(value: Vector, mapping: Mapping) -> Vector:
+    return truncate(clip(value, mapping[0], mapping[1]) * mapping[2] + mapping[3])
 
 
 @inline

@@ -8,9 +8,9 @@ whole network works inside the core's own cache whatever the image's size.
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.planes import aligned_zeros, at, pack, put, width_of
-from upsight_sink.sr.vectors import LANES, Vector, dot4, ints, load, store
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, dot4, ints, load, store
 
 BLOCK = 8
 """Output channels that are summed at once; every layer has a multiple of it."""

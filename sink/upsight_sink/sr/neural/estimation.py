@@ -12,12 +12,14 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.formats import crop, has_colour
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.features import describe
 from upsight_sink.sr.neural.network import conditions, tuned_network
 from upsight_sink.sr.neural.planes import Scratch, interior
 from upsight_sink.sr.noise import MOST_NOISE, Noise
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 TILE = 64
 VALUES = 6
@@ -47,21 +49,21 @@ class Estimator:
     def __init__(self, scale: int, workers: Workers) -> None:
         self._scale, self._workers, self._scratch = scale, workers, Scratch()
         self._told = conditions(Degradation(scale, scale / 2), Noise())
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._votes, self._tiles_seen = np.zeros((2, VALUES)), 0
-        self._unread: tuple[Image, float] | None = None
+        self._unread: tuple[VideoFrame, float] | None = None
 
-    def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
+    def estimate(self, low: VideoFrame, level: float) -> tuple[float, Noise]:
         """The first frame is read all over. Of each later one, `catch_up` reads a tile for the next."""
         if self._tiles_seen:
             self._unread = low, level
         else:
-            count = min(len(_corners(*low.shape[:2])), _FIRST_TILES)
+            count = min(len(_corners(*low.layout.size[::-1])), _FIRST_TILES)
             self._votes += sum(self._vote(low, level) for _ in range(count))
         # Rounding lets the networks stay as they are tuned for most frames.
-        return _interpret(np.round(self._votes[0] / self._votes[1] * 40) / 40, self._scale, low.ndim == 3)
+        return _interpret(np.round(self._votes[0] / self._votes[1] * 40) / 40, self._scale, has_colour(low))
 
     def catch_up(self) -> None:
         """Apart from `estimate`, so that it can run beside the frame's other work."""
@@ -69,13 +71,13 @@ class Estimator:
             self._votes = self._votes * _MEMORY + self._vote(*self._unread)
             self._unread = None
 
-    def _vote(self, low: Image, level: float) -> Image:
+    def _vote(self, low: VideoFrame, level: float) -> Image:
         """The next tile's votes and their weights."""
-        corners = _corners(*low.shape[:2])
+        corners = _corners(*low.layout.size[::-1])
         top, left = corners[self._tiles_seen % len(corners)]
         self._tiles_seen += 1
-        tile = low[top : top + TILE, left : left + TILE]
-        size, scratch = tile.shape[:2], self._scratch
+        tile = crop(low, top, left, TILE, TILE)
+        size, scratch = tile.layout.size[::-1], self._scratch
         doubt = scratch.planes("doubt", 2, size)
         groups = describe(split(tile, scratch, level), doubt, scratch, self._workers)
         network = tuned_network("camera", self._scale, self._told)
@@ -121,5 +123,5 @@ def _corners(height: int, width: int) -> list[tuple[int, int]]:
             np.linspace(0, max(size - TILE, 0), -(-size // TILE)).astype(int) // _JPEG_BLOCK * _JPEG_BLOCK
         )
 
-    corners = list(product(starts(height), starts(width)))
+    corners = list(product(starts(height).tolist(), starts(width).tolist()))
     return [corners[index] for index in np.random.default_rng(0).permutation(len(corners))]

@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.planes import Scratch, at, over_rows, pack, put, size_of, width_of
-from upsight_sink.sr.vectors import LANES, Vector
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector
+from upsight_sink.sr.runtime.workers import Workers
 
 FRAME_GROUPS = 3
 COLOUR, LUMA = slice(0, FRAME_GROUPS), slice(1, None)

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, put, width_of
-from upsight_sink.sr.vectors import (
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import (
     LANES,
     Vector,
     floats,

@@ -10,11 +10,11 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.estimation import blur_of
 from upsight_sink.sr.neural.features import laplacian
 from upsight_sink.sr.neural.planes import at, width_of
-from upsight_sink.sr.vectors import LANES, Vector, floats, lane_numbers, load, store, total, where
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, lane_numbers, load, store, total, where
 
 RUN, STRIPS = 8, 8
 # Below this correlation, the views' finest bands are mostly noise, and the equations say nothing.

@@ -14,7 +14,7 @@ from upsight_sink.sr.neural.matching import Match, Matcher
 from upsight_sink.sr.neural.planes import Scratch, size_of
 from upsight_sink.sr.neural.transfer import Candidate, agreement, create_candidate
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 # Shares of the frame's texture. An unrelated reference explains about 1%, a good one half or more.
 _RELATED, _GOOD = 0.08, 0.25
@@ -36,8 +36,8 @@ class Guide:
         self._workers, self._scratch = workers, Scratch()
         self._matcher, self._aligner = Matcher(workers, thorough), Aligner(wait=0 if realign else math.inf)
 
-    def forget(self) -> None:
-        self._matcher.forget()
+    def reset(self) -> None:
+        self._matcher.reset()
         self._aligner = Aligner()
 
     def consult(
@@ -55,7 +55,7 @@ class Guide:
             steady, fitted = self._workers.map(candidate, ("steady", "fitted"))
             return Advice((steady, fitted), agreement(luma, fitted.seen, float(noise)), way == "depth")
 
-        grey, size, tried = _grey_bytes(reference.image), size_of(luma), []
+        grey, size, tried = _grey_bytes(reference.pixels), size_of(luma), []
         if reference.has_geometry:
             sharp, flow = grey, reference.flow(size, degradation.scale)
             if reference.cameras:

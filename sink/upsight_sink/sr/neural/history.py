@@ -11,14 +11,14 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.features import laplacian, pack_signed
 from upsight_sink.sr.neural.motion import predict
 from upsight_sink.sr.neural.network import Conditions, conditions, tuned_network
 from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, over_rows, put, size_of, width_of
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.vectors import LANES, Vector, floats, magnitude, square_root
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, magnitude, square_root
+from upsight_sink.sr.runtime.workers import Workers
 
 LEAST_NOISE = 1.5
 """Below this many grey levels, merging would blur more than it cleans."""

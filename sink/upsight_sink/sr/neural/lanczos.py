@@ -4,8 +4,8 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline
-from upsight_sink.sr.vectors import Vector, floats
+from upsight_sink.sr.runtime.jit import inline
+from upsight_sink.sr.runtime.vectors import Vector, floats
 
 
 def lanczos(fractions: Image, count: int, lobes: float) -> Image:

@@ -11,7 +11,7 @@ from upsight_common.images import Image
 from upsight_sink.sr.neural import flow as kernels
 from upsight_sink.sr.neural.flow import BORDER, Target, with_border
 from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of, to_planes
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 
 @dataclass(frozen=True)

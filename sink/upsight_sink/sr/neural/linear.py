@@ -7,10 +7,10 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, over_rows, put, width_of
-from upsight_sink.sr.vectors import LANES, Vector, floats, magnitude
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, magnitude
+from upsight_sink.sr.runtime.workers import Workers
 
 RADIUS = 3
 

@@ -13,7 +13,7 @@ from upsight_sink.sr.neural.flow import NO_TILT, Target, fill_holes
 from upsight_sink.sr.neural.level import Level, neighbours
 from upsight_sink.sr.neural.planes import Scratch, interior, size_of
 from upsight_sink.sr.neural.tilt import calibrate
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 # The search covers this share of the width sideways, and up or down, on an image of this few pixels.
 _REACH = 0.27
@@ -35,9 +35,9 @@ class Matcher:
 
     def __init__(self, workers: Workers, thorough: bool) -> None:
         self._workers, self._thorough, self._scratch = workers, thorough, Scratch()
-        self.forget()
+        self.reset()
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._tilt = NO_TILT
         self._earlier: dict[tuple[int, int], Image] = {}
 

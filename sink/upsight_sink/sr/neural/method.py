@@ -6,7 +6,8 @@ from functools import partial
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
-from upsight_sink.sr.method import Method, Shot
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.method import Method, Observation
 from upsight_sink.sr.neural import colour, features
 from upsight_sink.sr.neural.estimation import Estimator
 from upsight_sink.sr.neural.focus import Focus
@@ -19,7 +20,7 @@ from upsight_sink.sr.neural.planes import Scratch
 from upsight_sink.sr.neural.rendering import Rendering, render
 from upsight_sink.sr.neural.transfer import CANDIDATES, blend, groups_per_candidate
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 _FOCUS_ROUNDS = 3
 
@@ -42,95 +43,113 @@ class Neural(Method):
         self._effort, self._scratch, self._painter = effort, Scratch(), Painter(scale, workers, device)
         self._estimator, self._history = Estimator(scale, workers), History(workers)
         self._guides: dict[int, Guide] = defaultdict(partial(Guide, workers, effort.thorough_matching))
+        self._chroma_scratch = Scratch()
         self._mixed: Image | None = None
         self._focus: Focus | None = None
         # Now, or the first frame with history or a reference would wait for a file.
         for brush in effort.still, effort.video, effort.mixed:
             arranged_layers(brush.network, scale)
 
-    def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
+    def estimate(self, low: VideoFrame, level: float) -> tuple[float, Noise]:
         return self._estimator.estimate(low, level)
 
-    def measure_blur(self, shot: Shot) -> float:
-        if not shot.references:
-            return shot.degradation.blur
-        self._focus = self._focus or self._first_focus(shot)
+    def measure_blur(self, observation: Observation) -> float:
+        if not observation.references:
+            return observation.degradation.blur
+        self._focus = self._focus or self._first_focus(observation)
         # A reference that is out of focus measures too little.
-        return max(shot.degradation.blur, self._focus.blur)
+        return max(observation.degradation.blur, self._focus.blur)
 
-    def forget(self) -> None:
-        self._estimator.forget()
+    def reset(self) -> None:
+        self._estimator.reset()
         self._history, self._focus = History(self.workers), None
         for guide in self._guides.values():
-            guide.forget()
+            guide.reset()
 
-    def restore(self, shot: Shot) -> Image:
+    def restore(self, observation: Observation) -> VideoFrame:
         workers = self.workers
-        view = workers.beside(partial(self._observe, shot), self._estimator.catch_up)
-        chroma = [self._chroma_rendering(view, shot.degradation)] if len(view.planes) == 3 else []
-        consult = partial(self._consult, shot, view.luma, view.noise.luma, view.taps, self._focus)
-        if shot.references and chroma:
-            # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
-            advice = workers.beside(consult, partial(render, chroma, workers))
-            luma = self._paint_luma(view, advice)
-        else:
-            luma = self._paint_luma(view, consult(), *chroma)
-        return colour.join(luma, chroma[0].outputs if chroma else None, shot.low, shot.level, workers)
+        view = workers.beside(partial(self._observe, observation), self._estimator.catch_up)
+        chroma = [self._chroma_rendering(view, observation)] if len(view.planes) == 3 else []
+        consult = partial(self._consult, observation, view.luma, view.noise.luma, view.taps, self._focus)
+        # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
+        advice = workers.beside(consult, partial(render, chroma, workers)) if chroma else consult()
+        luma = self._paint_luma(view, advice)
+        return colour.join(
+            luma, chroma[0].outputs if chroma else None, observation.low, observation.level, workers
+        )
 
     def reference_use(self) -> Image | None:
         return None if self._mixed is None else quantize(use_of(self._mixed) * 255)
 
-    def _first_focus(self, shot: Shot) -> Focus:
+    def _first_focus(self, observation: Observation) -> Focus:
         """It matches the frame until the blur settles. After that, each frame's match serves the next."""
-        luma, degradation = colour.split(shot.low, self._scratch, shot.level)[:1], shot.degradation
+        luma, degradation = (
+            colour.split(observation.low, self._scratch, observation.level)[:1],
+            observation.degradation,
+        )
         for _ in range(_FOCUS_ROUNDS):
-            focus, taps = Focus(), upscaler_taps(degradation, shot.noise.as_white)
-            self._consult(replace(shot, degradation=degradation), luma, shot.noise.luma, taps, focus)
+            focus, taps = Focus(), upscaler_taps(degradation, observation.noise.as_white)
+            self._consult(
+                replace(observation, degradation=degradation), luma, observation.noise.luma, taps, focus
+            )
             if focus.blur < 1.1 * degradation.blur:
                 break
             degradation = Degradation(self.scale, focus.blur)
         return focus
 
-    def _observe(self, shot: Shot) -> View:
-        if shot.noise.luma >= LEAST_NOISE:
+    def _observe(self, observation: Observation) -> View:
+        if observation.noise.luma >= LEAST_NOISE:
             load_kernels()
-        frame = colour.split(shot.low, self._scratch, shot.level)
-        planes, doubt, noise = self._history.merge(frame, shot.noise)
-        room = CANDIDATES * groups_per_candidate(self.scale) if shot.references else 0
+        frame = colour.split(observation.low, self._scratch, observation.level)
+        planes, doubt, noise = self._history.merge(frame, observation.noise)
+        room = CANDIDATES * groups_per_candidate(self.scale) if observation.references else 0
         groups = features.describe(planes, doubt, self._scratch, self.workers, room)
         # The luma networks have only ever seen grey cameras.
-        told = conditions(shot.degradation, replace(noise, chroma=0.0, chroma_grain=0.0))
-        return View(planes, doubt, noise, groups, upscaler_taps(shot.degradation, noise.as_white), told)
+        told = conditions(observation.degradation, replace(noise, chroma=0.0, chroma_grain=0.0))
+        return View(
+            planes, doubt, noise, groups, upscaler_taps(observation.degradation, noise.as_white), told
+        )
 
     def _consult(
-        self, shot: Shot, luma: Image, noise: float, taps: Image, focus: Focus | None
+        self, observation: Observation, luma: Image, noise: float, taps: Image, focus: Focus | None
     ) -> list[Advice]:
         """A reference that shows something else is left out, so that it can do no harm."""
         answers = (
-            self._guides[index].consult(luma, reference, shot.degradation, noise, taps)
-            for index, reference in enumerate(shot.references)
+            self._guides[index].consult(luma, reference, observation.degradation, noise, taps)
+            for index, reference in enumerate(observation.references)
         )
         advice = [answer for answer in answers if answer.is_related]
         if advice and focus:
             closest = max(advice, key=lambda each: each.agreement)
-            focus.observe(luma, closest.candidates[-1].seen, shot.degradation, noise)
+            focus.observe(luma, closest.candidates[-1].seen, observation.degradation, noise)
         self.guidance = (
             "depth" if any(each.by_depth for each in advice) else "matched" if advice else "single"
         )
         return advice
 
-    def _chroma_rendering(self, view: View, degradation: Degradation) -> Rendering:
-        network = tuned_network("chroma", self.scale, conditions(degradation, view.noise), self.device)
-        taps = upscaler_taps(degradation, view.noise.chroma_as_white)
-        return Rendering(network, view.groups[features.COLOUR], view.planes[1:], taps, (), self._scratch)
+    def _chroma_rendering(self, view: View, observation: Observation) -> Rendering:
+        planes, groups, noise, degradation = view.planes, view.groups, view.noise, observation.degradation
+        scratch = self._chroma_scratch
+        if observation.low.layout.format == "yuv420p":
+            planes, noise, degradation = (
+                colour.halve(planes, "halved", scratch),
+                noise.halved(),
+                degradation.halved(),
+            )
+            doubt = colour.halve(view.doubt, "doubt", scratch)
+            doubt[0] *= noise.luma / max(view.noise.luma, 1e-3)
+            groups = features.describe(planes, doubt, scratch, self.workers)
+        network = tuned_network("chroma", self.scale, conditions(degradation, noise), self.device)
+        taps = upscaler_taps(degradation, noise.chroma_as_white)
+        return Rendering(network, groups[features.COLOUR], planes[1:], taps, (), scratch)
 
-    def _paint_luma(self, view: View, advice: list[Advice], *others: Rendering) -> Image:
+    def _paint_luma(self, view: View, advice: list[Advice]) -> Image:
         effort, painter, self._mixed = self._effort, self._painter, None
         single = effort.video if self._history.has_merged else effort.still
         if not advice:
-            return painter.paint(single, view, (), *others)
+            return painter.paint(single, view, ())
         kinds = zip(*(each.candidates for each in advice), strict=True)
-        self._mixed = painter.paint(effort.mixed, view, [blend(view.luma, kind) for kind in kinds], *others)
+        self._mixed = painter.paint(effort.mixed, view, [blend(view.luma, kind) for kind in kinds])
         # JPEG lowers a good reference's share, and leaves the single-view network little to add.
         if sum(each.agreement for each in advice) < effort.patchy * (1 - view.noise.compression):
             painter.fall_back(self._mixed, painter.paint(single, view, ()))

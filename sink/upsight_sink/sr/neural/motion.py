@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import kernel
 from upsight_sink.sr.neural.flow import NO_TILT, Target, with_border
 from upsight_sink.sr.neural.lanczos import tap_at, tap_polynomials
 from upsight_sink.sr.neural.level import Level, neighbours
@@ -24,7 +23,8 @@ from upsight_sink.sr.neural.planes import (
     size_of,
     width_of,
 )
-from upsight_sink.sr.vectors import (
+from upsight_sink.sr.runtime.jit import kernel
+from upsight_sink.sr.runtime.vectors import (
     LANES,
     floats,
     gather,
@@ -37,7 +37,7 @@ from upsight_sink.sr.vectors import (
     truncate,
     where,
 )
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 _COARSEST = 1500
 _FIRST_STEPS = np.array([(2, 0), (-2, 0), (0, 2), (0, -2)])

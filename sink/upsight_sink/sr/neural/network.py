@@ -18,10 +18,10 @@ import numpy as np
 
 from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import Image
-from upsight_sink.sr.device import CPU
 from upsight_sink.sr.neural.convolution import BLOCK, arrange_weights, convolve_rows, create_rings
 from upsight_sink.sr.neural.planes import size_of
 from upsight_sink.sr.noise import Noise
+from upsight_sink.sr.runtime.device import CPU
 
 WEIGHTS = Path(__file__).with_name("weights")
 

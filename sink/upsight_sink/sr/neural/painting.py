@@ -13,7 +13,7 @@ from upsight_sink.sr.neural.planes import Scratch, interior, over_rows
 from upsight_sink.sr.neural.rendering import Rendering, render
 from upsight_sink.sr.neural.transfer import CANDIDATES, WEIGHT_UNIT, Candidate, with_candidates
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 Axes = tuple[int, ...]
 """0 is up and down, 1 is sideways."""
@@ -51,8 +51,8 @@ class Painter:
         self._scale, self._workers, self._device = scale, workers, device
         self._scratches: dict[Axes, Scratch] = {}
 
-    def paint(self, brush: Brush, view: View, candidates: Sequence[Candidate], *others: Rendering) -> Image:
-        """The outputs of the luma's `Rendering`. `others` are filled on the way."""
+    def paint(self, brush: Brush, view: View, candidates: Sequence[Candidate]) -> Image:
+        """The outputs of the luma's `Rendering`."""
         scale, workers = self._scale, self._workers
         network = tuned_network(brush.network, scale, view.told, self._device)
 
@@ -61,7 +61,7 @@ class Painter:
             own, offers = self._flipped(view, candidates, axes) if axes else (view, candidates)
             groups = with_candidates(own.groups, own.luma, offers, workers)[features.LUMA]
             rendering = Rendering(network, groups, own.luma, view.taps, offers, scratch)
-            return render([rendering] if axes else [rendering, *others], workers)[0]
+            return render([rendering], workers)[0]
 
         total, *flipped = workers.map(paint_flipped, ((), *brush.mirrorings))
 

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.vectors import LANES, Vector, load, maximum, minimum, pack_bytes, store, truncate
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, load, maximum, minimum, pack_bytes, store, truncate
+from upsight_sink.sr.runtime.workers import Workers
 
 REACH = max(8, LANES // 2)
 """How far sideways a kernel may read. It also puts a row's first pixel at the start of a cache line."""

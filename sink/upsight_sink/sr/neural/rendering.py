@@ -10,7 +10,7 @@ from upsight_sink.sr.neural.linear import add_upscaled
 from upsight_sink.sr.neural.network import Network
 from upsight_sink.sr.neural.planes import Scratch, over_rows, size_of
 from upsight_sink.sr.neural.transfer import Candidate
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 
 @dataclass(frozen=True)

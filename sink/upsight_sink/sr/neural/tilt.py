@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import kernel
 from upsight_sink.sr.neural.flow import NO_TILT, Target, gradient, tilted_step, twin_of
 from upsight_sink.sr.neural.level import Level
 from upsight_sink.sr.neural.planes import MARGIN, at, put, width_of
-from upsight_sink.sr.vectors import LANES, floats, lane_numbers, total, where
+from upsight_sink.sr.runtime.jit import kernel
+from upsight_sink.sr.runtime.vectors import LANES, floats, lane_numbers, total, where
 
 PATCH_WIDTH, PATCH_HEIGHT = 32, 4
 _PATCHES = 120

@@ -14,13 +14,13 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.neural.features import FRAME_GROUPS, laplacian, pack_signed
 from upsight_sink.sr.neural.flow import Target, locate
 from upsight_sink.sr.neural.lanczos import lanczos, tap_at, tap_polynomials
 from upsight_sink.sr.neural.linear import sample, subtract_upscaled
 from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, extend, over_rows, put, size_of, width_of
-from upsight_sink.sr.vectors import (
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import (
     LANES,
     Vector,
     dot4,
@@ -33,7 +33,7 @@ from upsight_sink.sr.vectors import (
     store,
     truncate,
 )
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 CANDIDATES = 2
 WEIGHT_UNIT = 0.25

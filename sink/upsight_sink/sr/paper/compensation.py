@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import kernel
 from upsight_sink.sr.paper.lanes import Indices, add_row, batch, get, inner_products, put, read_patch, solve
 from upsight_sink.sr.paper.neighbours import NEIGHBOURS, REACH, SIDE, search_library, search_nearby
 from upsight_sink.sr.paper.planes import padded
-from upsight_sink.sr.vectors import LANES, floats, lane_numbers, load, store, where
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import kernel
+from upsight_sink.sr.runtime.vectors import LANES, floats, lane_numbers, load, store, where
+from upsight_sink.sr.runtime.workers import Workers
 
 MOST_MISSING = 0.45
 """lambda_0."""

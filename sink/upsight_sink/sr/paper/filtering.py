@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import kernel
 from upsight_sink.sr.paper.gaussian_process import Prior
 from upsight_sink.sr.paper.groups import GROUP, PATCH, ROTATED, Search, find_groups, margin, plan_search
 from upsight_sink.sr.paper.lanes import (
@@ -23,8 +22,9 @@ from upsight_sink.sr.paper.lanes import (
 )
 from upsight_sink.sr.paper.pca import principal_components
 from upsight_sink.sr.paper.planes import padded
-from upsight_sink.sr.vectors import LANES, floats, maximum
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import kernel
+from upsight_sink.sr.runtime.vectors import LANES, floats, maximum
+from upsight_sink.sr.runtime.workers import Workers
 
 _HALF = PATCH // 2
 _BAND = 8

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.paper.groups import PATCH
 from upsight_sink.sr.paper.lanes import (
     Batch,
@@ -21,8 +20,9 @@ from upsight_sink.sr.paper.lanes import (
     solve,
 )
 from upsight_sink.sr.paper.planes import padded
-from upsight_sink.sr.vectors import LANES, Vector, floats, maximum
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, maximum
+from upsight_sink.sr.runtime.workers import Workers
 
 REGION = 30
 OVERLAP = 3

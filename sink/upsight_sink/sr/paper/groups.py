@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.paper.lanes import Batch, Indices, read_patch
-from upsight_sink.sr.vectors import LANES, floats, load, minimum, store
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, floats, load, minimum, store
 
 PATCH = 7
 GROUP = 40

@@ -12,7 +12,7 @@ from upsight_sink.sr.paper.fidelity import ROUNDING_NOISE, Fidelity
 from upsight_sink.sr.paper.filtering import Grouping, Shrinkage, filter_groups
 from upsight_sink.sr.paper.gaussian_process import predict
 from upsight_sink.sr.paper.groups import GROUP, PATCH
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 ROUNDS = 14
 FIRST_ALPHA = 84.0

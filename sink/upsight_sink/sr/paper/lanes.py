@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
-from upsight_sink.sr.vectors import LANES, Vector, floats, load, store
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, load, store
 
 Batch: TypeAlias = NDArray[np.float32]
 Indices: TypeAlias = NDArray[np.integer[Any]]

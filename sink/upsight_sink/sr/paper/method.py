@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image, quantize
-from upsight_sink.sr.method import Method, Shot
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.method import Method, Observation
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.paper.fidelity import Fidelity
 from upsight_sink.sr.paper.jpisr import denoise, jpisr
@@ -15,37 +16,45 @@ from upsight_sink.sr.paper.zhou import zhou
 class Paper(Method):
     """Zhou's method where there is a reference, and Yue's where there is none. Each frame stands alone."""
 
-    def estimate(self, low: Image, level: float) -> tuple[float, Noise]:
+    def estimate(self, low: VideoFrame, level: float) -> tuple[float, Noise]:
         """Neither paper estimates the blur, so it is taken to be half the scale."""
-        luma = noise_level(_planes(low, level)[0])
+        luma = noise_level(_planes(low.to_image(), level)[0])
         return self.scale / 2, Noise(luma=luma, chroma=luma)
 
-    def restore(self, shot: Shot) -> Image:
-        luma, *chroma = _planes(shot.low, shot.level)
-        noise, high = shot.noise.luma, None
-        if shot.references:
-            views = [(view, _planes(view.image, _level(view.image, shot))[0]) for view in shot.references]
-            high = zhou(luma, shot.degradation, noise, views, self.workers)
+    def restore(self, observation: Observation) -> VideoFrame:
+        low, layout = observation.low.to_image(), observation.low.layout
+        luma, *chroma = _planes(low, observation.level)
+        noise, high = observation.noise.luma, None
+        if observation.references:
+            views = [
+                (view, _planes(view.pixels, _level(view.pixels, observation))[0])
+                for view in observation.references
+            ]
+            high = zhou(luma, observation.degradation, noise, views, self.workers)
         if high is None:
-            high, self.guidance = jpisr(luma, shot.degradation, noise, self.workers), "single"
+            high, self.guidance = jpisr(luma, observation.degradation, noise, self.workers), "single"
         else:
-            self.guidance = "depth" if any(view.has_geometry for view in shot.references) else "matched"
+            self.guidance = (
+                "depth" if any(view.has_geometry for view in observation.references) else "matched"
+            )
         if chroma:
-            fidelity = Fidelity(shot.degradation, luma.shape)
+            fidelity = Fidelity(observation.degradation, luma.shape)
             chroma = self.workers.map(
                 lambda plane: fidelity.interpolate(denoise(plane, noise, self.workers), noise), chroma
             )
             high = cv2.cvtColor(cv2.merge([high, *chroma]), cv2.COLOR_YCrCb2BGR)
-        high *= shot.level
-        return quantize(high, shot.low.dtype)
+        high *= observation.level
+        frame = VideoFrame.of(quantize(high, low.dtype), layout.aspect)
+        return frame.to_planar(layout.colour) if layout.format == "yuv420p" else frame
 
 
-def _level(reference: Image, shot: Shot) -> float:
+def _level(reference: Image, observation: Observation) -> float:
     """One grey level of a reference: the LR frame's, where the two are of a kind."""
-    return shot.level if reference.dtype == shot.low.dtype else max(int(reference.max()) / 255, 1)
+    is_alike = reference.dtype == observation.low.planes[0].dtype
+    return observation.level if is_alike else max(int(reference.max()) / 255, 1)
 
 
-def _planes(picture: Image, level: float) -> list[Image]:
+def _planes(image: Image, level: float) -> list[Image]:
     """Luma, then any chroma."""
-    scaled = np.divide(picture, level, dtype=np.float32, order="C")
-    return [scaled] if picture.ndim == 2 else list(cv2.split(cv2.cvtColor(scaled, cv2.COLOR_BGR2YCrCb)))
+    scaled = np.divide(image, level, dtype=np.float32, order="C")
+    return [scaled] if image.ndim == 2 else list(cv2.split(cv2.cvtColor(scaled, cv2.COLOR_BGR2YCrCb)))

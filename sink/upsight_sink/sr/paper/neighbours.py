@@ -7,9 +7,9 @@ searches in each SIMD lane.
 import numpy as np
 
 from upsight_common.images import Image
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.paper.lanes import Batch, Indices, batch, get, put, read_patch
-from upsight_sink.sr.vectors import LANES, Vector, floats, maximum, minimum, total, where
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, maximum, minimum, total, where
 
 SIDE = 4
 """S', in low pixels."""

@@ -7,9 +7,9 @@ directions that fewer steps leave out are those whose eigenvalues are too small 
 
 import math
 
-from upsight_sink.sr.jit import inline, kernel
 from upsight_sink.sr.paper.lanes import Batch, add_row, batch, dot, get, put
-from upsight_sink.sr.vectors import Vector, floats, magnitude, maximum, square_root, total, where
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import Vector, floats, magnitude, maximum, square_root, total, where
 
 _DIAGONAL, _BESIDE = 0, 1
 _MOST_SWEEPS = 30

@@ -22,7 +22,7 @@ from upsight_sink.sr.paper.synthesis import (
     texture,
 )
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.workers import Workers
+from upsight_sink.sr.runtime.workers import Workers
 
 LEAST_COVERED = 0.3
 """If less of the LR frame's contrast than this passes the check, JPISR does better without the reference."""

@@ -37,13 +37,13 @@ def inline(function: Function) -> Function:
 class _Locator(caching.UserProvidedCacheLocator):
     """Never beside the source, so that a read-only install caches too."""
 
-    def __init__(self, function: Function, source: str) -> None:
+    def __init__(self, function: object, source: str) -> None:
         super().__init__(function, source)
         root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("upsight")
         self._cache_path = str(Path(root, _fingerprint(Path(source).parent)))
 
     @classmethod
-    def from_function(cls, function: Function, source: str) -> "_Locator":
+    def from_function(cls, function: object, source: str) -> "_Locator":
         return cls(function, source)
 
 
@@ -113,7 +113,6 @@ def _warn_once(folder: Path, cause: str) -> None:
 def _fingerprint(folder: Path) -> str:
     """Numba notices neither an edit to a callee in another file nor a change of bounds checking."""
     digest = hashlib.sha256(f"{numba.__version__}, bounds checks: {bool(numba.config.BOUNDSCHECK)}".encode())
-    shared = Path(__file__)
-    for source in (shared, *shared.parent.glob("vectors.py"), *sorted(folder.glob("*.py"))):
+    for source in (*sorted(Path(__file__).parents[1].rglob("*.py")), *sorted(folder.glob("*.py"))):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

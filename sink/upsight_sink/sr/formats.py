@@ -1,0 +1,61 @@
+"""What the methods need to know of a frame's pixel format."""
+
+from typing import NamedTuple
+
+import cv2
+
+from upsight_common.errors import InputError
+from upsight_common.images import Image, check_image
+from upsight_common.media.frame import Layout, VideoFrame
+
+
+class Range(NamedTuple):
+    """A plane holds `zero + span * value`, for a value at full range."""
+
+    zero: float
+    span: float
+
+
+def ranges(layout: Layout) -> tuple[Range, ...]:
+    """One for each plane."""
+    if layout.format != "yuv420p":
+        return (Range(0.0, 1.0),)
+    if layout.colour.full_range:
+        return Range(0.0, 1.0), Range(128.0, 1.0), Range(128.0, 1.0)
+    return Range(16.0, 219 / 255), Range(128.0, 224 / 255), Range(128.0, 224 / 255)
+
+
+def has_colour(frame: VideoFrame) -> bool:
+    return frame.layout.format == "yuv420p" or frame.layout.channels == 3
+
+
+def as_frame(image: object, role: str) -> VideoFrame:
+    """`role` names it in the error."""
+    if not isinstance(image, VideoFrame):
+        return VideoFrame.of(check_image(image, role, ("uint8", "uint16")))
+    if image.layout.format == "gray32f":
+        raise InputError(f"{role} must have 8 or 16 bits, not floats")
+    return image
+
+
+def main_plane(image: Image | VideoFrame) -> Image:
+    """Grey or BGR as it is, and of YUV the luma at full range."""
+    if not isinstance(image, VideoFrame):
+        return image
+    plane, (zero, span) = image.planes[0], ranges(image.layout)[0]
+    return cv2.addWeighted(plane, 1 / span, plane, 0, -zero / span) if zero else plane
+
+
+def crop(frame: VideoFrame, top: int, left: int, height: int, width: int) -> VideoFrame:
+    """A view, which ends where the frame does. `top` and `left` are even."""
+    first, *chroma = frame.planes
+    first = first[top : top + height, left : left + width]
+    halves = (p[top // 2 : (top + height + 1) // 2, left // 2 : (left + width + 1) // 2] for p in chroma)
+    return VideoFrame((first, *halves), frame.layout).with_layout(width=first.shape[1], height=len(first))
+
+
+def enlarged(low: VideoFrame, scale: int, planes: list[Image]) -> VideoFrame:
+    """A frame of `low`'s kind from its `planes` at `scale` times their size. Chroma is cut to fit."""
+    width, height = low.layout.width * scale, low.layout.height * scale
+    whole = VideoFrame(tuple(planes), low.layout).with_layout(shrunk_from=None)
+    return crop(whole, 0, 0, height, width)

@@ -1,0 +1,1 @@
+"""What every method runs on: the compiler, its vector type, threads and devices."""
