@@ -68,10 +68,8 @@ def node(
     from upsight_node.pacer import Pacer
     from upsight_node.settings import NodeSettings
     from upsight_node.sources import open_source
-    from upsight_node.sources.network import silence_libraries
 
     start_logging(json_logs)
-    silence_libraries()
     flags = {
         "name": name,
         "source": source,

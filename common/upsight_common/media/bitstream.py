@@ -14,6 +14,10 @@ _LONGEST_PARAMETER_SET, _MOST_SEQUENCES = 4096, 4
 _H264_HIGH_PROFILES = (44, 83, 86, 100, 110, 118, 122, 128, 138, 144, 244)
 
 
+class UnsupportedError(MalformedError):
+    """The stream is sound, but of a kind that does not travel as packets."""
+
+
 @dataclass(frozen=True)
 class SequenceParameters:
     coded_size: Size
@@ -29,10 +33,12 @@ class AccessUnit:
     parameter_sets: dict[int, bytes]
     """By their type of NAL unit, with start codes."""
     sequences: list[SequenceParameters]
+    has_b_slices: bool
+    """Only of H.264, whose sequence need not announce that frames are reordered."""
 
 
 def check(packet: Packet) -> None:
-    """Make sure that a video packet holds one frame, of its layout's size, and is a key frame if it says so."""
+    """Make sure that a video packet holds one frame of its layout's size, and a key frame if it says so."""
     assert packet.codec in _SYNTAX
     unit, layout = read_unit(packet.data, packet.codec), packet.layout
     if unit.frames != 1:
@@ -56,6 +62,7 @@ def read_unit(data: bytes, codec: VideoCodec) -> AccessUnit:
     syntax, frames, slices = _SYNTAX[codec], 0, set[int]()
     parameter_sets: dict[int, bytes] = {}
     sequences: list[SequenceParameters] = []
+    has_b_slices = False
     for nal in _nal_units(data):
         if len(nal) <= syntax.header_bytes:
             continue
@@ -63,35 +70,41 @@ def read_unit(data: bytes, codec: VideoCodec) -> AccessUnit:
         if kind in syntax.slices:
             slices.add(kind)
             frames += nal[syntax.header_bytes] >> 7  # In both codecs, the bit that marks a first slice.
+            has_b_slices |= codec == "h264" and _is_h264_b_slice(nal)
         elif kind in syntax.parameter_sets:
             if len(nal) > _LONGEST_PARAMETER_SET:
                 raise MalformedError(f"an {codec} parameter set is over {_LONGEST_PARAMETER_SET} bytes long")
-            parameter_sets[kind] = parameter_sets.get(kind, b"") + b"\0" + _START_CODE + nal
+            parameter_sets[kind] = (
+                parameter_sets.get(kind, b"") + b"\0" + _START_CODE + bytes(nal).rstrip(b"\0")
+            )
             if kind == syntax.sequence:
                 if len(sequences) == _MOST_SEQUENCES:
                     raise MalformedError(f"a packet has over {_MOST_SEQUENCES} sequence parameter sets")
                 sequences.append(syntax.read_sequence(_Bits(bytes(nal[syntax.header_bytes :]))))
-    return AccessUnit(frames, bool(slices) and slices <= syntax.key_slices, parameter_sets, sequences)
+    is_key = bool(slices) and slices <= syntax.key_slices
+    return AccessUnit(frames, is_key, parameter_sets, sequences, has_b_slices)
 
 
 class Packetizer:
-    """Makes a camera's own Annex B stream, which has no B-frames, into packets that pass `check`."""
+    """Makes a camera's own Annex B stream into packets that pass `check`."""
 
     def __init__(self, codec: VideoCodec, layout: Layout, extradata: bytes = b"") -> None:
         """`layout` gives colour and pixel aspect; the size is read from the stream."""
         self._codec, self._layout, self._number = codec, layout, -1
-        self._parameter_sets: dict[int, bytes] = {}
+        self.parameter_sets: dict[int, bytes] = {}
         self._learn(read_unit(extradata, codec))
 
     def packet(self, data: bytes) -> Packet | None:
-        """None until the first key frame. Raises MalformedError if this stream can only be decoded."""
+        """None until the first key frame. Raises MalformedError, or UnsupportedError for good."""
         unit = read_unit(data, self._codec)
         self._learn(unit)
-        is_key = unit.is_key and self._parameter_sets.keys() == _SYNTAX[self._codec].parameter_sets
+        if unit.has_b_slices:
+            raise UnsupportedError("video must have no B-frames")
+        is_key = unit.is_key and self.parameter_sets.keys() == _SYNTAX[self._codec].parameter_sets
         if not unit.frames or (self._number < 0 and not is_key):
             return None
-        if is_key and unit.parameter_sets.keys() != self._parameter_sets.keys():
-            data = b"".join(self._parameter_sets[kind] for kind in sorted(self._parameter_sets)) + data
+        if is_key and unit.parameter_sets.keys() != self.parameter_sets.keys():
+            data = b"".join(self.parameter_sets[kind] for kind in sorted(self.parameter_sets)) + data
         self._number += 1
         check(packet := Packet(data, self._codec, self._layout, is_key, self._number))
         return packet
@@ -101,7 +114,7 @@ class Packetizer:
         self._number = -1
 
     def _learn(self, unit: AccessUnit) -> None:
-        self._parameter_sets |= unit.parameter_sets
+        self.parameter_sets |= unit.parameter_sets
         for width, height in (sequence.size for sequence in unit.sequences):
             self._layout = replace(self._layout, width=width, height=height)
 
@@ -139,6 +152,11 @@ class _Bits:
     def signed_golomb(self) -> int:
         code = self.golomb()
         return (code + 1) // 2 if code % 2 else -code // 2
+
+
+def _is_h264_b_slice(nal: memoryview) -> bool:
+    """Of a first slice. Its type follows the first bit, and is 1 or 6 as an Exp-Golomb code."""
+    return nal[1] >> 4 == 0b1_010 or nal[1] >> 2 == 0b1_00111
 
 
 def _h264_sequence(bits: _Bits) -> SequenceParameters:
@@ -194,12 +212,12 @@ def _cropped(bits: _Bits, coded: Size) -> Size:
 
 def _demand(is_plain: bool) -> None:
     if not is_plain:
-        raise MalformedError("video must be progressive 4:2:0 with 8 bits")
+        raise UnsupportedError("video must be progressive 4:2:0 with 8 bits")
 
 
 def _h265_kind(nal: memoryview) -> int:
     if nal[0] & 1 or nal[1] >> 3:
-        raise MalformedError("h265 must have one layer")
+        raise UnsupportedError("h265 must have one layer")
     return nal[0] >> 1 & 63
 
 

@@ -1,5 +1,6 @@
 """Between our frames and PyAV's, without copying a plane that need not be copied."""
 
+import logging
 from fractions import Fraction
 from typing import Any
 
@@ -19,7 +20,8 @@ _MATRICES: dict[int, Matrix] = {code: name for name, code in MATRIX_CODES.items(
 def colour_of(tagged: Any) -> Colour:
     """Of a PyAV frame or codec context. As players do, it takes untagged HD video for BT.709."""
     is_jpeg = tagged.format is not None and tagged.format.name.startswith("yuvj")
-    matrix = _MATRICES.get(tagged.colorspace, "bt709" if tagged.height >= 720 else "bt601")
+    is_hd = tagged.width >= 1280 or tagged.height >= 720
+    matrix = _MATRICES.get(tagged.colorspace, "bt709" if is_hd else "bt601")
     return Colour(matrix, is_jpeg or tagged.color_range == FULL_RANGE)
 
 
@@ -32,7 +34,9 @@ def planes_of(frame: av.VideoFrame) -> tuple[Image, ...]:
 
 
 def from_av(frame: av.VideoFrame, aspect: Fraction = Fraction(1)) -> VideoFrame:
-    """`frame` is 8-bit YUV 4:2:0."""
+    """`frame` is 8-bit YUV 4:2:0, grey or BGR."""
+    if frame.format.name in ("gray", "bgr24"):
+        return VideoFrame.of(np.ascontiguousarray(frame.to_ndarray()), aspect)
     return VideoFrame(
         planes_of(frame), Layout(frame.width, frame.height, "yuv420p", colour_of(frame), aspect)
     )
@@ -56,3 +60,13 @@ def tag_colour(target: Any, colour: Colour) -> None:
     """`target` is a PyAV frame or codec context."""
     target.colorspace = MATRIX_CODES[colour.matrix]
     target.color_range = FULL_RANGE if colour.full_range else LIMITED_RANGE
+
+
+def captured_log() -> av.logging.Capture:
+    """Collects the warnings and errors that FFmpeg logs on this thread, as (level, component, text)."""
+    if av.logging.get_level() is None:
+        # What is logged outside a capture stays as silent as it was.
+        logging.getLogger("libav").setLevel(logging.CRITICAL + 1)
+        av.logging.set_skip_repeated(False)
+        av.logging.set_level(av.logging.WARNING)
+    return av.logging.Capture()

@@ -1,10 +1,12 @@
-"""What all cameras share: a thread that drains the device, keeps the newest exposure and reopens it."""
+"""What all cameras share: a thread that drains the device, keeps what is fresh, and reopens it."""
 
 import logging
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 
+from upsight_common.media.packet import Packet
 from upsight_node.sources.source import Capture, Captures, Source, SourceError
 
 log = logging.getLogger(__name__)
@@ -12,6 +14,37 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 5.0
 STALL_SECONDS = 5.0
 """A camera that is silent for this long counts as lost."""
+MOST_PACKETS, MOST_PACKET_BYTES = 120, 32 << 20
+
+
+class CaptureQueue:
+    """Of frames it keeps the newest. Video packets depend on each other, so it keeps all, up to a bound."""
+
+    def __init__(self) -> None:
+        self._waiting = deque[Capture]()
+        self._awaits_key = False
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, capture: Capture) -> int:
+        """How many frames that drops."""
+        packet, before = _video_packet(capture), len(self._waiting)
+        queued = [each for each in map(_video_packet, self._waiting) if each]
+        is_full = len(queued) >= MOST_PACKETS or sum(len(each.data) for each in queued) > MOST_PACKET_BYTES
+        if packet is None or is_full or not queued:
+            self._waiting.clear()
+        self._awaits_key = packet is not None and not packet.key and (self._awaits_key or is_full)
+        if not self._awaits_key:
+            self._waiting.append(capture)
+        return before + 1 - len(self._waiting)
+
+    def take(self) -> Capture | None:
+        return self._waiting.popleft() if self._waiting else None
+
+
+def _video_packet(capture: Capture) -> Packet | None:
+    return capture.frame if isinstance(capture.frame, Packet) and capture.frame.is_video else None
 
 
 class LiveCamera(Source):
@@ -25,7 +58,7 @@ class LiveCamera(Source):
 
     def __init__(self, name: str, capture: Callable[[], Captures], patient: bool = False) -> None:
         self._name, self._capture, self._patient = name, capture, patient
-        self._newest: Capture | None = None
+        self._queue = CaptureQueue()
         self._failure: SourceError | None = None
         self._complaint: str | None = None
         self._delivered = 0
@@ -36,11 +69,11 @@ class LiveCamera(Source):
 
     def read(self, timeout: float | None = None) -> Capture:
         with self._changed:
-            self._changed.wait_for(lambda: self._newest or self._failure, timeout)
-            exposure, self._newest = self._newest, None
-        if exposure is None:
+            self._changed.wait_for(lambda: self._queue or self._failure, timeout)
+            capture = self._queue.take()
+        if capture is None:
             raise self._failure or TimeoutError(f"no image from {self._name}")
-        return exposure
+        return capture
 
     def close(self) -> None:
         self._closed.set()
@@ -67,20 +100,23 @@ class LiveCamera(Source):
             pause = min(2 * pause, LONGEST_PAUSE)
 
     def _drain(self) -> SourceError | None:
-        """Open the camera and take its exposures for as long as they come."""
+        """Open the camera and take its captures for as long as they come."""
         try:
-            with closing(self._capture()) as exposures:
-                for number, exposure in enumerate(exposures):
+            with closing(self._capture()) as captures:
+                delivered = self._delivered
+                for capture in captures:
                     if self._closed.is_set():
                         break
+                    if capture is None:
+                        self.dropped += 1
+                        continue
                     if self._complaint:
                         log.info("%s delivers images", self._name)
                         self._complaint = None
                     with self._changed:
-                        self.reopened += number == 0 and self._delivered > 0
-                        self.dropped += self._newest is not None
+                        self.reopened += 0 < delivered == self._delivered
                         self._delivered += 1
-                        self._newest = exposure
+                        self.dropped += self._queue.put(capture)
                         self._changed.notify()
         except SourceError as error:
             return error

@@ -37,8 +37,11 @@ class Capture:
         return self.frame.to_image()
 
 
-Captures: TypeAlias = Generator[Capture, None, None]
-"""Opens a file or device when started, and releases it when closed."""
+Captures: TypeAlias = Generator[Capture | None, None, None]
+"""Opens a file or device when started, and releases it when closed.
+
+A camera yields None for a frame that came but cannot be shown, such as one before its first key frame.
+"""
 
 
 @dataclass(frozen=True)
@@ -61,19 +64,19 @@ class SourceOptions:
 
 
 class Source(ABC):
-    """A stream of exposures, and a context manager that closes it."""
+    """A stream of captures, and a context manager that closes it."""
 
     live: bool
     """A camera keeps its own pace; a recording waits for its reader."""
     rate: float | None = None
     """A recording's own frames per second, where it states them."""
     dropped = 0
-    """Exposures that a newer one replaced before they were read."""
+    """A camera's frames that were not read in time, or were lost in the wait for a key frame."""
     reopened = 0
 
     @abstractmethod
     def read(self, timeout: float | None = None) -> Capture:
-        """The next exposure. Raises TimeoutError if a camera has none yet, EOFError after a recording."""
+        """The next capture. Raises TimeoutError if a camera has none yet, EOFError after a recording."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -86,25 +89,25 @@ class Source(ABC):
 
 
 class Playback(Source):
-    """A recording: it delivers every exposure, in order."""
+    """A recording: it delivers every frame, in order."""
 
     live = False
 
     def __init__(self, play: Callable[[], Captures], rate: float | None = None, loop: bool = False) -> None:
         self.rate, self._play, self._loop = rate, play, loop
-        self._exposures = play()
+        self._captures = play()
 
     def read(self, timeout: float | None = None) -> Capture:
-        exposure = next(self._exposures, None)
-        if exposure is None and self._loop:
-            self._exposures = self._play()
-            exposure = next(self._exposures, None)
-        if exposure is None:
+        capture = next(self._captures, None)
+        if capture is None and self._loop:
+            self._captures = self._play()
+            capture = next(self._captures, None)
+        if capture is None:
             raise EOFError("the recording has ended")
-        return exposure
+        return capture
 
     def close(self) -> None:
-        self._exposures.close()
+        self._captures.close()
 
 
 def camera_number(kind: str, address: str) -> int:

@@ -4,11 +4,9 @@ import logging
 import time
 from pathlib import Path
 
-import cv2
-
 from upsight_common.errors import InputError
 from upsight_common.logs import RateLimitedLog
-from upsight_common.media.frame import VideoFrame
+from upsight_common.media.reader import reading_file
 from upsight_node.sources.folder import list_maps, read_maps
 from upsight_node.sources.source import Capture, Captures, Playback, Source, SourceOptions
 
@@ -16,27 +14,22 @@ log = logging.getLogger(__name__)
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
-    # FFmpeg would read a relative name such as "12:30.mp4" as a protocol.
-    path = str(Path(address).absolute())
-    maps, complaints = list_maps(options), RateLimitedLog(log)
-    trial = cv2.VideoCapture(path, cv2.CAP_FFMPEG)
-    readable, rate = trial.grab(), trial.get(cv2.CAP_PROP_FPS)
-    trial.release()
-    if not readable:
-        raise InputError(f"{address}: not a video, or a damaged one")
+    path, maps, warnings = Path(address), list_maps(options), RateLimitedLog(log)
+    with reading_file(path) as trial:
+        if not any(trial.read()):
+            raise InputError("holds no frame that can be decoded")
 
     def play() -> Captures:
-        video = cv2.VideoCapture(path, cv2.CAP_FFMPEG)
-        try:
-            for depth in read_maps(maps, options, complaints):
-                found, picture = video.read()
-                if not found:
-                    return
-                yield Capture(VideoFrame.of(picture), time.time(), depth=depth)
-                del picture
-            if video.grab():
-                raise InputError(f"{address} has more frames than the {len(maps)} maps in {options.depth}")
-        finally:
-            video.release()
+        depths = read_maps(maps, options, warnings)
+        with reading_file(path) as reader:
+            for number, timed in enumerate(filter(None, reader.read(options.passthrough))):
+                if number == len(maps) > 1:
+                    raise InputError(f"has more frames than the {len(maps)} maps in {options.depth}")
+                yield Capture(timed.frame, time.time(), depth=next(depths))
+        if reader.damage:
+            message = f"{path} is {reader.damage}; all that can be decoded was played"
+            if not options.loop:
+                raise InputError(message)
+            warnings.warn("damage", message)
 
-    return Playback(play, rate if rate > 0 else None, options.loop)
+    return Playback(play, float(trial.rate), options.loop)
