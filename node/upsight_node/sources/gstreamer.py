@@ -1,7 +1,6 @@
-"""Any GStreamer pipeline. It runs in gst-launch-1.0, because PyPI's OpenCV has no GStreamer.
+"""Any GStreamer pipeline. It runs in gst-launch-1.0, so that a failing driver cannot end the node.
 
-The pixels come over one socket. Over another comes the launcher's report, which gives the image's size
-and each buffer's length and time.
+The frames come over a socket as uncompressed Matroska, which brings their size, colour and times along.
 """
 
 import re
@@ -11,35 +10,44 @@ import socket
 import subprocess
 import time
 from collections import deque
-from collections.abc import Iterable
-from io import BufferedReader
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from fractions import Fraction
 from os import environ
 
+import av
 import numpy as np
 
 from upsight_common.errors import InputError
-from upsight_common.media.frame import VideoFrame
+from upsight_common.media.ffmpeg import colour_of
+from upsight_common.media.frame import Layout
+from upsight_common.media.i420 import from_gstreamer
 from upsight_node.sources.clock import StreamClock, unix_time
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
 from upsight_node.sources.source import Capture, Captures, Source, SourceError, SourceOptions
 
 LAUNCHER = "gst-launch-1.0"
 INSTALL = "sudo apt install gstreamer1.0-tools gstreamer1.0-plugins-base gstreamer1.0-plugins-good"
+ENDING = "! videoconvert ! video/x-raw,format=I420 ! matroskamux streamable=true ! fdsink sync=false"
+KEPT_LINES = 200
+# NVIDIA's elements print their reasons, after a place in their source, and post no error.
+COMPLAINT = re.compile(r"(?:^ERROR:|^WARNING: erroneous pipeline:|Error generated\. [^:]*: ?\d+) *(.+)", re.M)
 
-SIZE = re.compile(r"upsight\.GstPad:src: caps = (?=.*\bwidth=\(int\)(\d+))(?=.*\bheight=\(int\)(\d+))")
-BUFFER = re.compile(r"upsight: last-message = chain .*?\((\d+) bytes, .*?pts: (?:(\d+):(\d+):([\d.]+)|none)")
+
+class PipelineError(SourceError):
+    def __init__(self, name: str, output: str) -> None:
+        reasons = "; ".join(list(dict.fromkeys(COMPLAINT.findall(output)))[:2])
+        cure = f"; `gst-inspect-1.0` lists the elements, and the usual ones come with {INSTALL}"
+        super().__init__(f"{name}: {reasons}{cure if 'no element' in reasons else ''}")
+        self.output = output
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
-    return open_pipeline("the GStreamer pipeline", address)
-
-
-def open_pipeline(name: str, pipeline: str) -> Source:
-    if not shutil.which(LAUNCHER):
-        raise SourceError(f"{name} needs GStreamer: {INSTALL}")
+    name = "the GStreamer pipeline"
+    require_launcher(name)
     try:
         # Pipelines that were written for OpenCV end in an appsink, whose place ours takes.
-        words = shlex.split(re.sub(r"!\s*appsink\b[^!]*$", "", pipeline))
+        words = shlex.split(re.sub(r"!\s*appsink\b[^!]*$", "", address))
     except ValueError as error:
         raise InputError(f"{name}: {error}") from error
     if not words:
@@ -47,64 +55,57 @@ def open_pipeline(name: str, pipeline: str) -> Source:
     return LiveCamera(name, lambda: capture(name, words))
 
 
+def require_launcher(name: str) -> None:
+    if not shutil.which(LAUNCHER):
+        raise SourceError(f"{name} needs GStreamer: {INSTALL}")
+
+
 def capture(name: str, words: list[str]) -> Captures:
-    (pixels, their_pixels), (report, their_report) = socket.socketpair(), socket.socketpair()
-    ending = (
-        "! videoconvert ! video/x-raw,format=BGR ! identity name=upsight silent=false ! fdsink sync=false"
-    )
-    with pixels, report:
-        with their_pixels, their_report:
+    ours, theirs = socket.socketpair()
+    with ours, ThreadPoolExecutor(1) as reader:
+        with theirs:
             launcher = subprocess.Popen(
-                [LAUNCHER, "--verbose", "--no-fault", *words, *ending.split(), f"fd={their_pixels.fileno()}"],
+                [LAUNCHER, "--no-fault", *words, *ENDING.split(), f"fd={theirs.fileno()}"],
                 stdin=subprocess.DEVNULL,
-                stdout=their_report.fileno(),
+                stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                pass_fds=[their_pixels.fileno()],
+                errors="replace",
+                pass_fds=[theirs.fileno()],
                 env={**environ, "LC_ALL": "C.UTF-8", "LANGUAGE": "en"},
                 start_new_session=True,
             )
+        lines = reader.submit(lambda: "".join(deque(launcher.stdout or (), KEPT_LINES)))
         try:
-            # The first launch on a machine scans all plugins.
-            report.settimeout(6 * STALL_SECONDS)
-            pixels.settimeout(STALL_SECONDS)
-            with pixels.makefile("rb") as frames, report.makefile(errors="replace") as lines:
-                for exposure in _exposures(name, lines, frames):
-                    report.settimeout(STALL_SECONDS)
-                    yield exposure
+            # A stream that ends or stalls says nothing of the cause. The launcher does.
+            with suppress(av.FFmpegError, TimeoutError):
+                yield from _read(ours)
         finally:
             # A failed write makes the launcher shut its pipeline down, which frees a Jetson's camera.
-            pixels.close()
+            ours.close()
             try:
                 launcher.wait(STALL_SECONDS / 2)
             except subprocess.TimeoutExpired:
                 launcher.kill()
                 launcher.wait()
+    if COMPLAINT.search(output := lines.result()):
+        raise PipelineError(name, output)
 
 
-def _exposures(name: str, lines: Iterable[str], frames: BufferedReader) -> Captures:
-    clock, width, height = StreamClock(), 0, 0
-    complaints: deque[str] = deque(maxlen=2)
-    for line in lines:
-        if buffer := BUFFER.search(line):
-            length, hours, minutes, seconds = buffer.groups()
-            taken = time.monotonic()
-            if seconds:
-                taken = clock.place(3600 * int(hours) + 60 * int(minutes) + float(seconds), taken)
-            rows = np.empty((height, int(length) // height), np.uint8)
-            if frames.readinto(rows.data.cast("B")) < rows.size:
-                continue
-            # Rows are padded to four bytes.
-            yield Capture(
-                VideoFrame.of(np.ascontiguousarray(rows[:, : 3 * width]).reshape(height, width, 3)),
-                unix_time(taken),
-            )
-        elif size := SIZE.search(line):
-            width, height = map(int, size.groups())
-        elif line.startswith("New clock"):
-            # The pipeline's time starts here, so that the first frames already show their true age.
-            clock.place(-1e-9, time.monotonic())
-        elif line.startswith(("ERROR", "WARNING: erroneous")):
-            complaints.append(line.partition(":")[2].strip())
-    if complaints:
-        cure = f"; `gst-inspect-1.0` lists the elements, and the usual ones come with {INSTALL}"
-        raise SourceError(f"{name}: {complaints[0]}{cure if 'no element' in complaints[0] else ''}")
+def _read(connection: socket.socket) -> Captures:
+    # The first launch on a machine scans all plugins.
+    connection.settimeout(6 * STALL_SECONDS)
+    at_once = {"probesize": "32", "fpsprobesize": "0"}
+    with (
+        connection.makefile("rb", buffering=0) as file,
+        av.open(file, "r", "matroska", container_options=at_once, buffer_size=1 << 18) as container,
+    ):
+        connection.settimeout(STALL_SECONDS)
+        clock, stream = StreamClock(), container.streams.video[0]
+        aspect = stream.sample_aspect_ratio or Fraction(1)
+        layout = Layout(stream.width, stream.height, "yuv420p", colour_of(stream.codec_context), aspect)
+        # FFmpeg's decoder of raw video does not know of GStreamer's padding.
+        for packet in container.demux(stream):
+            if packet.size and packet.pts is not None:
+                taken = clock.place(float(packet.pts * packet.time_base), time.monotonic())
+                samples = np.frombuffer(packet, np.uint8)  # type: ignore[call-overload]
+                yield Capture(from_gstreamer(samples, layout), unix_time(taken))

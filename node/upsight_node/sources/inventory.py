@@ -7,6 +7,8 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from upsight_node.sources.picamera import pi_cameras
+
 V4L2 = Path("/sys/class/video4linux")
 # A Raspberry Pi shows its codecs, image processor and raw sensors as video devices too.
 NOT_CAMERAS = ("bcm2835-", "pispbe", "rp1-cfe", "rpi-hevc", "rpivid", "unicam")
@@ -37,8 +39,8 @@ def _v4l2() -> Iterator[tuple[str, str]]:
 
 
 def _picameras() -> list[tuple[str, str]]:
-    cameras = import_module("picamera2").Picamera2.global_camera_info()
-    return [(f"picamera:{number}", camera["Model"]) for number, camera in enumerate(cameras)]
+    cameras = pi_cameras(import_module("picamera2").Picamera2)
+    return [(f"picamera:{number}", model) for number, model in cameras.items()]
 
 
 def _realsenses() -> list[tuple[str, str]]:

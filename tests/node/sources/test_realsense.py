@@ -18,7 +18,7 @@ def add_stream(sensor, kind, pixel_format, bytes_per_pixel, uid):
     lens.width, lens.height, lens.fx, lens.fy = WIDTH, HEIGHT, FOCAL, FOCAL
     lens.ppx, lens.ppy = WIDTH / 2, HEIGHT / 2
     stream.type, stream.fmt, stream.bpp, stream.uid = kind, pixel_format, bytes_per_pixel, uid
-    stream.width, stream.height, stream.fps, stream.intrinsics = WIDTH, HEIGHT, 30, lens
+    stream.width, stream.height, stream.fps, stream.intrinsics = WIDTH, HEIGHT, 15, lens
     return sensor.add_video_stream(stream, True).as_video_stream_profile()
 
 
@@ -32,13 +32,13 @@ def send(sensor, profile, pixels, number, taken):
 
 @pytest.fixture
 def camera(monkeypatch):
-    """Shows a wall at 2.5 m with a post at 1 m, in frames that are ten seconds old."""
+    """Shows a wall at 2.5 m with a post at 1 m, in frames that are ten seconds old. It has no 30 fps mode."""
     context, device = rs.context({"dds": False}), rs.software_device()
     device.register_info(rs.camera_info.serial_number, "8123")
     depth_sensor, colour_sensor = device.add_sensor("Depth"), device.add_sensor("Color")
     depth_sensor.add_read_only_option(rs.option.depth_units, UNIT)
     depth_profile = add_stream(depth_sensor, rs.stream.depth, rs.format.z16, 2, 0)
-    colour_profile = add_stream(colour_sensor, rs.stream.color, rs.format.bgr8, 3, 1)
+    colour_profile = add_stream(colour_sensor, rs.stream.color, rs.format.yuyv, 2, 1)
     pose = rs.extrinsics()
     pose.rotation, pose.translation = np.eye(3).ravel().tolist(), [OFFSET, 0, 0]
     depth_profile.register_extrinsics_to(colour_profile, pose)
@@ -51,7 +51,7 @@ def camera(monkeypatch):
 
     depth = np.full((HEIGHT, WIDTH), 2.5 / UNIT, np.uint16)
     depth[:, 20:30] = 1 / UNIT
-    colour = np.full((HEIGHT, WIDTH, 3), (200, 100, 50), np.uint8)
+    colour = np.full((HEIGHT, WIDTH // 2, 4), (99, 179, 99, 99), np.uint8).reshape(HEIGHT, WIDTH, 2)
     stop = threading.Event()
 
     def expose():
@@ -71,10 +71,10 @@ def camera(monkeypatch):
 
 def test_colour_comes_with_registered_depth_in_metres_and_the_cameras_time(camera):
     with open_source("realsense:8123", SourceOptions(size=(WIDTH, HEIGHT))) as source:
-        exposure = source.read(timeout=60)
-    assert exposure.image[0, 0].tolist() == [200, 100, 50]
-    assert 10 <= time.time() - exposure.captured_at < 70
-    row = exposure.depth.numbers()[HEIGHT // 2]
+        capture = source.read(timeout=60)
+    np.testing.assert_allclose(capture.image, np.full((HEIGHT, WIDTH, 3), (200, 100, 50)), atol=2)
+    assert 10 <= time.time() - capture.captured_at < 70
+    row = capture.depth.numbers()[HEIGHT // 2]
     assert np.nanmax(row) == pytest.approx(2.5)
     assert np.flatnonzero(row == np.float32(1)).mean() == pytest.approx(24.5 + FOCAL * OFFSET, abs=0.6)
 
