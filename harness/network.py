@@ -5,18 +5,31 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 import upsight
 from harness.images import noise_image
 from upsight.demo.network import free_addresses
+from upsight_common.images import Image
 
 PATIENCE = 60
 ROOT = Path(__file__).parents[1]
 
 
-def wait_until(condition, what="the condition", patience=PATIENCE):
+class _Closable(Protocol):
+    def close(self) -> object: ...
+
+
+Result = TypeVar("Result")
+Resource = TypeVar("Resource", bound=_Closable)
+
+
+def wait_until(
+    condition: Callable[[], Result], what: str = "the condition", patience: float = PATIENCE
+) -> Result:
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -24,7 +37,7 @@ def wait_until(condition, what="the condition", patience=PATIENCE):
     return result
 
 
-def receive_until(subscriber, wanted):
+def receive_until(subscriber: upsight.Subscriber, wanted: Callable[[upsight.Frame], object]) -> upsight.Frame:
     """The first frame for which `wanted` holds."""
     deadline = time.monotonic() + PATIENCE
     while not wanted(frame := subscriber.receive(PATIENCE)):
@@ -33,23 +46,24 @@ def receive_until(subscriber, wanted):
 
 
 class Process:
-    def __init__(self, command, log, **options):
+    def __init__(self, command: Sequence[str], log: Path, **options: Any) -> None:
         self._log = log
+        options.setdefault("cwd", ROOT)
         with log.open("wb") as file:
-            self.popen = subprocess.Popen(command, stdout=file, stderr=file, **({"cwd": ROOT} | options))
+            self.popen = subprocess.Popen(command, stdout=file, stderr=file, **options)
 
     @property
-    def log(self):
+    def log(self) -> str:
         return self._log.read_text(errors="replace")
 
-    def wait_for(self, text, times=1, patience=PATIENCE):
+    def wait_for(self, text: str, times: int = 1, patience: float = PATIENCE) -> "Process":
         wait_until(
             lambda: self.log.count(text) >= times or self.popen.poll() is not None, repr(text), patience
         )
         assert self.log.count(text) >= times, self.log
         return self
 
-    def stop(self, how=signal.SIGKILL):
+    def stop(self, how: int = signal.SIGKILL) -> int:
         self.popen.send_signal(how)
         return self.popen.wait(PATIENCE)
 
@@ -57,50 +71,59 @@ class Process:
 class Network:
     """Starts things, and ends them all when the test is over."""
 
-    def __init__(self, folder):
+    def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.listen, self.publish = free_addresses(2)
-        self.processes = []
+        self.processes: list[Process] = []
         self._cleanup = ExitStack()
 
-    def start(self, *command, **options):
+    def start(self, *command: object, **options: Any) -> Process:
         process = Process(list(map(str, command)), self.folder / f"{len(self.processes)}.log", **options)
         self.processes.append(process)
         self._cleanup.callback(process.stop)
         return process
 
-    def command(self, *arguments, **options):
+    def command(self, *arguments: object, **options: Any) -> Process:
         return self.start(sys.executable, "-m", "upsight", *arguments, **options)
 
-    def script(self, source, *arguments):
+    def script(self, source: str, *arguments: object) -> Process:
         return self.start(sys.executable, "-u", "-c", source, *arguments)
 
-    def sink(self, *flags, settings="", method="bicubic", program=("-m", "upsight"), **options):
+    def sink(
+        self,
+        *flags: object,
+        settings: str = "",
+        method: str = "bicubic",
+        program: Sequence[object] = ("-m", "upsight"),
+        **options: Any,
+    ) -> Process:
         (self.folder / "sink.toml").write_text(settings)
-        flags = ["--listen", self.listen, "--publish", self.publish, "--method", method, *flags]
+        flags = "--listen", self.listen, "--publish", self.publish, "--method", method, *flags
         sink = self.start(sys.executable, *program, "sink", self.folder / "sink.toml", *flags, **options)
         return sink.wait_for("ready:", patience=4 * PATIENCE)  # It may have kernels to compile.
 
-    def node(self, name, source, *flags, **options):
+    def node(self, name: str, source: object, *flags: object, **options: Any) -> Process:
         return self.command(
             "node", "--name", name, "--source", source, "--sink", self.listen, *flags, **options
         )
 
-    def publisher(self, name="door", address=None, **options):
+    def publisher(
+        self, name: str | None = "door", address: str | None = None, **options: Any
+    ) -> upsight.Publisher:
         return self.keep(upsight.Publisher(address or self.listen, name, **options))
 
-    def subscriber(self, *streams, address=None, **options):
+    def subscriber(self, *streams: str, address: str | None = None, **options: Any) -> upsight.Subscriber:
         return self.keep(upsight.Subscriber(address or self.publish, *streams, **options))
 
-    def pump(self, send, rate=30):
+    def pump(self, send: Callable[[], object], rate: float = 30) -> Callable[[], None]:
         """Call `send` over and over on a thread. Calling the result stops that."""
         stopping = threading.Event()
 
-        def run():
+        def run() -> None:
             while not stopping.wait(1 / rate):
                 send()
 
-        def stop():
+        def stop() -> None:
             stopping.set()
             thread.join()
 
@@ -109,15 +132,17 @@ class Network:
         self._cleanup.callback(stop)
         return stop
 
-    def camera(self, name="door", image=None, **options):
+    def camera(
+        self, name: str | None = "door", image: Image | None = None, **options: Any
+    ) -> upsight.Publisher:
         """A publisher that keeps sending."""
         publisher, image = self.publisher(name, **options), noise_image() if image is None else image
         self.pump(lambda: publisher.send(image))
         return publisher
 
-    def keep(self, resource):
+    def keep(self, resource: Resource) -> Resource:
         self._cleanup.callback(resource.close)
         return resource
 
-    def close(self):
+    def close(self) -> None:
         self._cleanup.close()

@@ -3,14 +3,16 @@
 import os
 import secrets
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import platformdirs
 
 from harness import namespaces
-from harness.network import PATIENCE, ROOT
+from harness.network import PATIENCE, ROOT, Network, Process
 
 UNAVAILABLE = namespaces.UNAVAILABLE or (None if find_spec("ray") else "needs the extra ray")
 
@@ -29,7 +31,7 @@ start(["--block", "--node-ip-address", *sys.argv[1:]])
 class RayCluster(namespaces.Hosts):
     """`upsight` runs on the first. Its sink has ipc addresses, which reach across namespaces."""
 
-    def __init__(self, network, *names):
+    def __init__(self, network: Network, *names: str) -> None:
         # A socket's path is short, so pytest's folders will not do.
         self.home = network.keep(ExitStack()).enter_context(TemporaryDirectory(prefix="up", dir="/tmp"))
         super().__init__(network, names)
@@ -43,7 +45,7 @@ class RayCluster(namespaces.Hosts):
             "PYTHONPATH": str(ROOT),
         }
 
-    def start_cluster(self, cores, **variables):
+    def start_cluster(self, cores: Sequence[int], **variables: str) -> None:
         """As docs/scaling.md has it. `cores` has a number for each machine."""
         # With this file, the head does not ask cloud metadata services where it is.
         self.inside(self.first, f"touch {self.home}/ray_bootstrap_config.yaml")
@@ -57,10 +59,10 @@ class RayCluster(namespaces.Hosts):
             node = self.start(name, sys.executable, "-u", "-c", RAY_START, *flags, env=environment)
             node.wait_for("Ray runtime started", patience=2 * PATIENCE)
 
-    def upsight(self, *arguments, program="upsight", **variables):
+    def upsight(self, *arguments: object, program: str = "upsight", **variables: str) -> Process:
         command = sys.executable, "-m", program, *arguments
         return self.start(self.first, *command, env=self.environment | variables)
 
-    def sink(self, *flags, **options):
+    def sink(self, *flags: object, **options: Any) -> Process:
         ports = "--listen", self._network.listen, "--publish", self._network.publish
         return self.upsight("sink", *ports, *flags, **options).wait_for("ready:", patience=4 * PATIENCE)

@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 import tomli
 
+from harness.compose import Simulation
 from harness.images import noise_image
-from harness.namespaces import UNAVAILABLE, Simulation
+from harness.namespaces import UNAVAILABLE
 from harness.network import PATIENCE, ROOT, wait_until
 from tests.sink.methods import FRANK
 from upsight_common.transport.keys import Keyring

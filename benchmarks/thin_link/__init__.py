@@ -1,0 +1,1 @@
+"""Video over thin, long and lossy links, in network namespaces."""
