@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 
 import av
@@ -109,6 +109,11 @@ class VideoReader:
             try:
                 with captured_log() as log:
                     coded = next(packets, None)
+            except av.BlockingIOError:
+                # AVFoundation does not wait for a frame.
+                sleep(0.002)
+                packets = self.container.demux(self.stream)
+                continue
             except av.FFmpegError as error:
                 if self._live:
                     raise
