@@ -1,4 +1,4 @@
-"""How often `live`, told nothing, does worse than bicubic: `python -m benchmarks.blind PICTURE...`"""
+"""How often `live`, told nothing, does worse than bicubic: `python -m benchmarks.blind IMAGE...`"""
 
 import argparse
 from pathlib import Path
@@ -29,21 +29,21 @@ CAMERAS: dict[str, tuple[float, float, float, int | None]] = {
 }
 
 
-def gain(picture: Image, scale: int, camera: str) -> float:
+def gain(image: Image, scale: int, camera: str) -> float:
     light, blur, noise, quality = CAMERAS[camera]
     degradation = Degradation(scale, blur * scale)
-    truth = cv2.convertScaleAbs(degradation.crop(picture), alpha=light)
+    truth = cv2.convertScaleAbs(degradation.crop(image), alpha=light)
     low = compress(degradation.shoot(truth, noise, np.random.default_rng(0)), quality)
     return psnr(Enhancer(scale).enhance(low), truth, scale) - psnr(bicubic(low, scale), truth, scale)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.blind", description=__doc__)
-    parser.add_argument("pictures", nargs="+", type=Path)
-    pictures = [read_image(path) for path in parser.parse_args().pictures]
+    parser.add_argument("images", nargs="+", type=Path)
+    images = [read_image(path) for path in parser.parse_args().images]
     heading("camera", "mean gain, dB", "least", "below bicubic")
     for camera in CAMERAS:
-        gains = np.array([gain(picture, scale, camera) for picture in pictures for scale in SCALES])
+        gains = np.array([gain(image, scale, camera) for image in images for scale in SCALES])
         row(camera, gains.mean(), gains.min(), f"{(gains < 0).sum()} of {len(gains)}")
 
 

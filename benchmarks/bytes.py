@@ -20,8 +20,8 @@ from upsight_sink.offline.evaluation.protocol import studio_luma
 from upsight_sink.offline.evaluation.scenes import find_scenes
 
 
-def jpeg(picture: Image, quality: int) -> tuple[Image, int]:
-    data = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+def jpeg(image: Image, quality: int) -> tuple[Image, int]:
+    data = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     return cv2.imdecode(data, cv2.IMREAD_UNCHANGED), len(data)
 
 

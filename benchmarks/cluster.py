@@ -30,7 +30,7 @@ from upsight_common.limits import MAX_STREAMS
 from upsight_sink.cluster.runner import LEAD_IN_FRAMES, PIECE_FRAMES
 
 USUAL = Case(320, 240, 3)
-CASES = [USUAL, Case(640, 480, 2), Case(512, 384, 2, guide="matched")]
+CASES = [USUAL, Case(640, 480, 2), Case(512, 384, 2, guidance="matched")]
 SECONDS = 5
 CAMERAS, FPS = (10, 100, 1000), 15
 LOAD, LINK_BYTES = 0.7, 125e6
@@ -62,19 +62,19 @@ class Cost:
 
 
 @contextmanager
-def filming(network: Network, case: Case, names: str, rate: float) -> Iterator[Subscriber]:
+def streaming(network: Network, case: Case, names: str, rate: float) -> Iterator[Subscriber]:
     """A stream for each letter of `names`. It yields once all of them are being delivered."""
     with ExitStack() as stack:
         cameras = [stack.enter_context(Publisher(network.listen, name, scale=case.scale)) for name in names]
         frames = stack.enter_context(Subscriber(network.publish, *names))
-        turns, takes = itertools.cycle(cameras), itertools.cycle(np.repeat(case.film(), len(names)))
+        turns, samples = itertools.cycle(cameras), itertools.cycle(np.repeat(case.samples(), len(names)))
         period, due = 1 / rate / len(names), itertools.count(1)
         start = time.monotonic()
 
         def send() -> None:
             time.sleep(max(0, start + period * next(due) - time.monotonic()))
-            take = next(takes)
-            next(turns).send(take.low, take.reference)
+            sample = next(samples)
+            next(turns).send(sample.low, sample.reference)
 
         stack.callback(network.pump(send, rate=math.inf))
         for name in names * 3:
@@ -93,7 +93,7 @@ def one_machine() -> None:
     for title, flags in (("threads", ()), ("`--ray local`", ("--ray", "local"))):
         with fresh_network() as network:
             sink = RayCluster(network, "head").sink(*flags)
-            with filming(network, USUAL, "a", 30) as frames:
+            with streaming(network, USUAL, "a", 30) as frames:
                 ages = [1000 * frame.age for frame in watch(frames, SECONDS)]
             sink.stop(signal.SIGTERM)
         row(title, len(ages) / SECONDS, *(round(age) for age in np.percentile(ages, [50, 99])), digits=1)
@@ -113,9 +113,9 @@ def measure(network: Network, machines: RayCluster, sink: int, case: Case) -> Co
         times.append(python_seconds(sink))
         return np.array([time.monotonic(), *times, link["tx"]["bytes"], link["rx"]["bytes"]])
 
-    with filming(network, case, "ab", 8 * USUAL.pixels / case.pixels) as frames:
+    with streaming(network, case, "ab", 8 * USUAL.pixels / case.pixels) as frames:
         with closing(Subscriber(network.publish, "a", raw=True)) as raw:
-            sent = sum(len(picture.encoded()) for picture in raw.receive(PATIENCE).pictures.values())
+            sent = sum(len(image.encoded()) for image in raw.receive(PATIENCE).pictures.values())
         before = gauges()
         count = sum(1 for _ in watch(frames, SECONDS))
         busy = gauges() - before
@@ -188,7 +188,7 @@ def lost_node() -> None:
         machines = RayCluster(network, "head", "helper")
         machines.start_cluster((1, 1))
         sink = machines.sink("--ray", machines.head)
-        with filming(network, USUAL, "ab", 10) as frames:
+        with streaming(network, USUAL, "ab", 10) as frames:
             arrivals = {name: [time.monotonic()] for name in "ab"}
             machines.cut("helper")
             machines.kill("helper")
@@ -203,7 +203,7 @@ def lost_node() -> None:
 def seams() -> None:
     """A camera that stands still has the most to lose with its history."""
     heading("PSNR dB after a piece begins", "frame 1", "frame 10", "frame 30")
-    truth, rng = USUAL.film(1)[0].truth, np.random.default_rng(0)
+    truth, rng = USUAL.samples(1)[0].truth, np.random.default_rng(0)
     degradation = Degradation(USUAL.scale, USUAL.scale / 2)
     lows = [degradation.shoot(truth, NOISE, rng) for _ in range(PIECE_FRAMES + 30)]
     starts = {

@@ -18,7 +18,7 @@ MOST_FRAMES = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class Sample:
     truth: Image
     low: Image
     reference: Image | None = None
@@ -33,33 +33,33 @@ class Case:
     height: int
     scale: int
     colour: bool = True
-    guide: Literal["disparity", "matched"] | None = None
+    guidance: Literal["disparity", "matched"] | None = None
 
     def __str__(self) -> str:
-        guide = {None: "", "disparity": ", reference and disparity", "matched": ", reference"}[self.guide]
-        return f"{self.width}x{self.height} x{self.scale}, {'colour' if self.colour else 'grey'}{guide}"
+        suffix = {None: "", "disparity": ", reference and disparity", "matched": ", reference"}[self.guidance]
+        return f"{self.width}x{self.height} x{self.scale}, {'colour' if self.colour else 'grey'}{suffix}"
 
     @property
     def pixels(self) -> int:
         return self.width * self.height
 
-    def film(self, count: int = MOST_FRAMES) -> list[Take]:
+    def samples(self, count: int = MOST_FRAMES) -> list[Sample]:
         """A window that pans out and back, so that no frame is like the last and a loop has no cut."""
         width, height = self.width * self.scale, self.height * self.scale
         size = width + PAN * MOST_FRAMES // 2, height
-        scene = _stereo_pair(*size, width // 4) if self.guide else (_mosaic(*size),)
-        scene = scene if self.guide == "disparity" else scene[:2]
+        scene = _stereo_pair(*size, width // 4) if self.guidance else (_mosaic(*size),)
+        scene = scene if self.guidance == "disparity" else scene[:2]
         if not self.colour:
             scene = tuple(
                 cv2.cvtColor(each, cv2.COLOR_BGR2GRAY) if each.ndim == 3 else each for each in scene
             )
-        degradation, takes = Degradation(self.scale, self.scale / 2), []
+        degradation, samples = Degradation(self.scale, self.scale / 2), []
         for number in range(min(count, MOST_FRAMES)):
             left = PAN * min(number, MOST_FRAMES - number)
-            truth, *guide = (plane[:, left : left + width] for plane in scene)
-            low = degradation.shoot(truth, 0 if self.guide else NOISE, np.random.default_rng(number))
-            takes.append(Take(truth, low, *(plane.copy() for plane in guide)))
-        return takes
+            truth, *references = (plane[:, left : left + width] for plane in scene)
+            low = degradation.shoot(truth, 0 if self.guidance else NOISE, np.random.default_rng(number))
+            samples.append(Sample(truth, low, *(plane.copy() for plane in references)))
+        return samples
 
 
 def _mosaic(width: int, height: int) -> Image:

@@ -6,7 +6,7 @@ import time
 import cv2
 
 import upsight
-from benchmarks.footage import Case, Take
+from benchmarks.footage import Case, Sample
 from benchmarks.measuring import fresh_network, typical
 from benchmarks.page import machine
 from benchmarks.report import milliseconds
@@ -15,26 +15,26 @@ from benchmarks.tables import heading, row
 from harness.http_sink import HttpSink
 from upsight_common.images import Image
 
-CASES = [Case(320, 240, 3), Case(512, 384, 2, guide="matched"), Case(1920, 1080, 2)]
+CASES = [Case(320, 240, 3), Case(512, 384, 2, guidance="matched"), Case(1920, 1080, 2)]
 METHODS = "live", "best"
 FRAMES = 6
 
 
-def restored(method: str, case: Case, takes: list[Take], device: str) -> tuple[list[Image], float]:
+def restored(method: str, case: Case, samples: list[Sample], device: str) -> tuple[list[Image], float]:
     """The images, and the seconds of a typical one."""
-    pictures, seconds = [], []
+    images, seconds = [], []
     enhancer = upsight.Enhancer(case.scale, method, device=device)
-    for take in takes:
+    for sample in samples:
         start = time.perf_counter()
-        pictures.append(enhancer.enhance(take.low, take.reference))
+        images.append(enhancer.enhance(sample.low, sample.reference))
         seconds.append(time.perf_counter() - start)
-    return pictures, typical(seconds)
+    return images, typical(seconds)
 
 
 def through_enhancer(method: str, case: Case, devices: tuple[str, str]) -> str:
-    takes = case.film(FRAMES)
-    pictures, seconds = zip(*(restored(method, case, takes, device) for device in devices), strict=True)
-    apart = max(cv2.absdiff(*pair).max() for pair in zip(*pictures, strict=True))
+    samples = case.samples(FRAMES)
+    images, seconds = zip(*(restored(method, case, samples, device) for device in devices), strict=True)
+    apart = max(cv2.absdiff(*pair).max() for pair in zip(*images, strict=True))
     return f"{' / '.join(map(milliseconds, seconds))} ms, {apart} apart"
 
 

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 import cv2
 
 import upsight
-from benchmarks.footage import Case, Take
+from benchmarks.footage import Case, Sample
 from harness.network import Network
 from upsight_common.images import Image
 from upsight_sink.sr.runtime.workers import Workers
@@ -24,7 +24,7 @@ RATE = 30
 
 
 @dataclass(frozen=True)
-class Effort:
+class Budget:
     seconds: float
     """For which a figure is sampled."""
     longest_frame: float
@@ -41,8 +41,8 @@ class Effort:
         return 0 if cost > self.longest_frame else max(1, min(most, int(self.seconds / cost)))
 
 
-FULL = Effort(seconds=2.0, longest_frame=5.0, most_pixels=1920 * 1080, repeats=5)
-QUICK = Effort(seconds=0.3, longest_frame=1.0, most_pixels=160 * 120, repeats=1)
+FULL = Budget(seconds=2.0, longest_frame=5.0, most_pixels=1920 * 1080, repeats=5)
+QUICK = Budget(seconds=0.3, longest_frame=1.0, most_pixels=160 * 120, repeats=1)
 
 
 def timed(job: Callable[[], object]) -> float:
@@ -65,15 +65,15 @@ def typical(seconds: list[float]) -> float:
 
 
 @contextmanager
-def restoring(method: str, scale: int, cores: int) -> Iterator[Callable[[Take], Image]]:
+def restoring(method: str, scale: int, cores: int) -> Iterator[Callable[[Sample], Image]]:
     """A new `Enhancer`, held to `cores` threads and told nothing about the camera."""
     with closing(Workers(cores)) as workers:
         enhancer = upsight.Enhancer(scale, method, workers=workers)
 
-        def restore(take: Take) -> Image:
+        def restore(sample: Sample) -> Image:
             if cv2.getNumThreads() != cores:
                 cv2.setNumThreads(cores)
-            return enhancer.enhance(take.low, take.reference, take.disparity)
+            return enhancer.enhance(sample.low, sample.reference, sample.disparity)
 
         yield restore
     cv2.setNumThreads(-1)
@@ -88,7 +88,7 @@ def frame_seconds(method: str, case: Case) -> float:
 @cache
 def _trial(method: str, case: Case) -> float:
     with restoring(method, case.scale, 2) as restore:
-        return min(timed(partial(restore, take)) for take in case.film(2))
+        return min(timed(partial(restore, sample)) for sample in case.samples(2))
 
 
 def paced(seconds: float, phase: float = 0.0) -> Iterator[int]:

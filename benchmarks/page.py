@@ -23,12 +23,12 @@ python -m benchmarks --quick    # only checks that it works, and prints its figu
 It needs Linux, the `benchmark` extra and a machine with nothing else to do. [The bounds](#bounds) are at the
 end.
 
-The inputs are images that scikit-image ships, and that no network was trained on. A camera pans over them
-by three output pixels a frame, with a blur of half the scale. Sizes are those of its LR frame: 1920x1080 x2
-is 4K output. A lone camera sees a mosaic of four photographs, with noise 10. A camera with a reference is
-clean, and sees Middlebury's Motorcycle pair, repeated to fill the view, and cut so that disparities reach a
-quarter of the width. No method is told the blur or the noise. [Choosing a method](methods.md) has quality on
-the usual test sets.
+The inputs are images that scikit-image ships, and that no network was trained on. A camera pans over them by
+three output pixels a frame, with a blur of half the scale. Sizes are those of its low-resolution frame:
+1920x1080 x2 is 4K output. A lone camera sees a mosaic of four photographs, with noise 10. A camera with a
+reference is clean, and sees Middlebury's Motorcycle pair, repeated to fill the view, and cut so that
+disparities reach a quarter of the width. No method is told the blur or the noise. [Choosing a
+method](methods.md) has quality on the usual test sets.
 """
 UNMEASURED = "Not measured yet."
 

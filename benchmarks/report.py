@@ -18,7 +18,7 @@ class Bound(Enum):
     NODE_CPU = "4a. A node costs at most 1.1x bare pyzmq plus JPEG"
     NODE_MEMORY = "4b. A node stays under 120 MB"
     HELP = "5a. `upsight --help` answers in 0.3 s"
-    SMALL_PICTURE = "5b. A warm `upsight enhance` of a small image takes at most 2 s"
+    SMALL_IMAGE = "5b. A warm `upsight enhance` of a small image takes at most 2 s"
 
 
 @dataclass

@@ -37,18 +37,18 @@ def kinect(folder: Path) -> Iterator[Case]:
         return Camera(str(frame), matrix, rotation=pose[:3, :3], translation=pose[:3, 3], size=(640, 480))
 
     for low, other in ((150, 151), (151, 170)):
-        truth, picture = (read_image(folder / f"frame-{frame:06}.color.png") for frame in (low, other))
+        truth, image = (read_image(folder / f"frame-{frame:06}.color.png") for frame in (low, other))
         depth = read_depth(folder / f"frame-{low:06}.depth.png")
         cameras = CameraPair(camera(low), camera(other))
-        yield f"Kinect {low} from {other}", truth, [Reference(picture, cameras=cameras, low_depth=depth)]
+        yield f"Kinect {low} from {other}", truth, [Reference(image, cameras=cameras, low_depth=depth)]
 
 
 def ballet(folder: Path) -> Iterator[Case]:
     rig = read_rig(folder / "calibParams-ballet.txt")
-    pictures = {name: read_image(folder / f"color-cam{name}-f000.jpg") for name in "013"}
+    images = {name: read_image(folder / f"color-cam{name}-f000.jpg") for name in "013"}
     for others in ("0", "3", "03"):
-        views = [Reference(pictures[name], cameras=rig.pair("1", name)) for name in others]
-        yield f"Ballet 1 from {' and '.join(others)}", pictures["1"], views
+        views = [Reference(images[name], cameras=rig.pair("1", name)) for name in others]
+        yield f"Ballet 1 from {' and '.join(others)}", images["1"], views
 
 
 def quality(cases: list[Case], method: str) -> None:
@@ -67,14 +67,14 @@ def quality(cases: list[Case], method: str) -> None:
 
 def cost() -> None:
     print("\n| lens | depth of | CPU ms, 320x240 to 960x720 |\n|---|---|---|")
-    matrix, picture = np.array([[800, 0, 480], [0, 800, 360], [0, 0, 1]]), np.zeros((720, 960), np.uint8)
+    matrix, image = np.array([[800, 0, 480], [0, 800, 360], [0, 0, 1]]), np.zeros((720, 960), np.uint8)
     depth = np.tile(np.linspace(1000, 4000, 320).astype(np.uint16), (240, 1))
     for lens in (Lens(), Lens("radtan", (-0.2, 0.05, 0.001, 0.001)), Lens("fisheye", (0.01, 0.02, 0, 0))):
         cameras = CameraPair(
             Camera("low", matrix, lens), Camera("high", matrix, lens, np.eye(3), [-0.1, 0, 0])
         )
         for holder, view in (("low_depth", "the low-resolution frame"), ("depth", "the reference")):
-            flow = partial(Reference(picture, cameras=cameras, **{holder: depth}).flow, (240, 320), 3)
+            flow = partial(Reference(image, cameras=cameras, **{holder: depth}).flow, (240, 320), 3)
             flow()
             started = time.process_time()
             for _ in range(100):

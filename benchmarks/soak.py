@@ -2,6 +2,9 @@
 
     python -m benchmarks.soak [--minutes 20] [--method live]
 
+The nodes send H.264 of scenes that move. Two subscribers ask for H.264, two for the nodes' own frames and
+one for exact pixels; each checks every frame against the one that its number names.
+
 The sink is a victim only in the first quarter, and one node and one subscriber never are: a process
 must live long for a leak to show. It exits with 1 if a check fails.
 """
@@ -26,29 +29,48 @@ import numpy as np
 
 from harness.network import Network, Process
 from upsight import Subscriber
-from upsight_common.images import Image, psnr
+from upsight_common.images import Image
 
 STREAMS = [f"cam{number}" for number in range(16)]
 READERS = {f"reader{number}": (STREAMS * 2)[2 * number : 2 * number + 4] for number in range(8)}
 SPARED = ("sink", "cam0", "reader0")
-PICTURES = 7
+OPTIONS = {
+    "reader0": {"codec": "h264"},
+    "reader2": {"raw": True},
+    "reader3": {"codec": "h264"},
+    "reader5": {"raw": True},
+    "reader7": {"codec": "lossless"},
+}
+SIZE, FRAMES, PAN = (160, 120), 41, 4
+"""A scene repeats after `FRAMES`, and moves by `PAN` pixels a frame."""
+WORST_BLOCK = 16
+"""Levels, as a root mean square. A frame's neighbours differ from it by twice that."""
 LONGEST_SILENCE = 15.0
 MEMORY_GROWTH = 0.05
 
 
 @cache
 def scene(stream: str, number: int) -> Image:
-    """Each is far from all others, so a frame that is damaged or carries the wrong number stands out."""
-    blotches = np.random.default_rng([STREAMS.index(stream), number]).integers(0, 255, (9, 12, 3), np.uint8)
-    return cv2.resize(blotches, (160, 120), interpolation=cv2.INTER_CUBIC)
+    """A pan around a ring of blotches. An encoder predicts each frame from the last, so a loss spreads."""
+    blotches = np.random.default_rng(STREAMS.index(stream)).integers(40, 215, (10, 14, 3), np.uint8)
+    ring = cv2.resize(
+        np.tile(blotches, (1, 4, 1)), (4 * PAN * FRAMES, SIZE[1]), interpolation=cv2.INTER_CUBIC
+    )
+    return ring[:, PAN * (FRAMES + number) :][:, : SIZE[0]].copy()
+
+
+def is_sound(image: Image, stream: str, sequence: int) -> bool:
+    """Whether every block of 20x20 pixels is that of this very frame."""
+    small = cv2.resize(image, SIZE, interpolation=cv2.INTER_AREA)
+    errors = np.square(small.astype(np.float32) - scene(stream, sequence % FRAMES))
+    return bool(errors.reshape(SIZE[1] // 20, 20, -1, 20 * 3).mean((1, 3)).max() < WORST_BLOCK**2)
 
 
 def subscribe(address: str, reader: str) -> None:
     """A subscriber's process: a line for each frame."""
-    for frame in Subscriber(address, *READERS[reader], codec="lossless" if reader == "reader7" else None):
-        small = cv2.resize(frame.image, (160, 120), interpolation=cv2.INTER_AREA)
-        is_sound = psnr(small, scene(frame.stream, frame.sequence % PICTURES)) > 25
-        record = [frame.stream, frame.run, frame.sequence, time.time(), frame.age, is_sound, frame.skipped]
+    for frame in Subscriber(address, *READERS[reader], **OPTIONS.get(reader, {})):
+        verdict = is_sound(frame.image, frame.stream, frame.sequence)
+        record = [frame.stream, frame.run, frame.sequence, time.time(), frame.age, verdict, frame.skipped]
         print(json.dumps(record), flush=True)
 
 
@@ -61,7 +83,7 @@ class Soak:
         self.starters = {"sink": partial(network.sink, method=method)}
         for stream in STREAMS:
             (network.folder / stream).mkdir()
-            for number in range(PICTURES):
+            for number in range(FRAMES):
                 cv2.imwrite(str(network.folder / stream / f"{number}.bmp"), scene(stream, number))
             self.starters[stream] = partial(
                 network.node, stream, network.folder / stream, "--loop", "--rate", 10

@@ -4,9 +4,11 @@ import re
 import sys
 from importlib import import_module
 
+import av
 import numpy as np
 import pytest
 
+from benchmarks import soak
 from benchmarks.footage import Case
 from benchmarks.page import UNMEASURED, Page
 from benchmarks.report import Bound, Report, Verdict, table
@@ -48,11 +50,32 @@ def test_the_page_states_the_current_method():
 
 
 def test_disparities_reach_a_quarter_of_the_width_and_lead_to_the_reference():
-    (take,) = Case(256, 192, 2, colour=False, guide="disparity").film(1)
-    y, x = np.nonzero(np.isfinite(take.disparity) & (take.disparity < np.arange(512)))
-    there = take.reference[y, np.rint(x - take.disparity[y, x]).astype(int)]
-    assert take.disparity[np.isfinite(take.disparity)].max() == pytest.approx(512 / 4, rel=0.04)
-    assert np.median(abs(there.astype(int) - take.truth[y, x])) < 5
+    (sample,) = Case(256, 192, 2, colour=False, guidance="disparity").samples(1)
+    y, x = np.nonzero(np.isfinite(sample.disparity) & (sample.disparity < np.arange(512)))
+    there = sample.reference[y, np.rint(x - sample.disparity[y, x]).astype(int)]
+    assert sample.disparity[np.isfinite(sample.disparity)].max() == pytest.approx(512 / 4, rel=0.04)
+    assert np.median(abs(there.astype(int) - sample.truth[y, x])) < 5
+
+
+def test_the_soak_passes_sound_video_and_catches_a_lost_packet_or_a_wrong_number():
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = *soak.SIZE, "yuv420p"
+    encoder.options = {"tune": "zerolatency", "crf": "26"}
+    scenes = (soak.scene("cam3", number % soak.FRAMES) for number in range(soak.FRAMES + 3))
+    packets = [encoder.encode(av.VideoFrame.from_ndarray(scene, "bgr24"))[0] for scene in scenes]
+
+    def verdicts(lost=None, shift=0):
+        decoder = av.CodecContext.create("h264", "r")
+        return [
+            soak.is_sound(frame.to_ndarray(format="bgr24"), "cam3", number + shift)
+            for number, packet in enumerate(packets)
+            if number != lost
+            for frame in decoder.decode(packet)
+        ]
+
+    assert verdicts() == [True] * len(packets)
+    assert not any(verdicts(shift=1))
+    assert verdicts(lost=5)[:15] == [True] * 5 + [False] * 10
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")

@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import cv2
 
-from benchmarks.footage import MOST_FRAMES, NOISE, Case, Take
-from benchmarks.measuring import Effort, restoring, typical
+from benchmarks.footage import MOST_FRAMES, NOISE, Case, Sample
+from benchmarks.measuring import Budget, restoring, typical
 from benchmarks.report import ABSENT, Report, milliseconds, table
 from upsight_common.images import Image, psnr
 from upsight_sink.sr.bicubic import bicubic
@@ -24,37 +24,37 @@ CASES = [
     Case(320, 240, 3, colour=False),
     Case(320, 240, 3),
     Case(333, 251, 4),
-    Case(160, 120, 2, guide="matched"),
-    Case(512, 384, 2, colour=False, guide="disparity"),
-    Case(512, 384, 2, guide="disparity"),
-    Case(512, 384, 2, guide="matched"),
+    Case(160, 120, 2, guidance="matched"),
+    Case(512, 384, 2, colour=False, guidance="disparity"),
+    Case(512, 384, 2, guidance="disparity"),
+    Case(512, 384, 2, guidance="matched"),
     Case(1920, 1080, 2),
-    Case(1920, 1080, 2, guide="matched"),
+    Case(1920, 1080, 2, guidance="matched"),
 ]
 
 
-def non_local_means(take: Take) -> Image:
-    clean = cv2.fastNlMeansDenoising(take.low, h=NOISE, templateWindowSize=3, searchWindowSize=7)
-    return bicubic(clean, len(take.truth) // len(take.low))
+def non_local_means(sample: Sample) -> Image:
+    clean = cv2.fastNlMeansDenoising(sample.low, h=NOISE, templateWindowSize=3, searchWindowSize=7)
+    return bicubic(clean, len(sample.truth) // len(sample.low))
 
 
-def cell(restore: Callable[[Take], Image], takes: list[Take]) -> str:
+def cell(restore: Callable[[Sample], Image], samples: list[Sample]) -> str:
     seconds = []
-    for take in takes:
+    for sample in samples:
         start = time.perf_counter()
-        high = restore(take)
+        high = restore(sample)
         seconds.append(time.perf_counter() - start)
-    return f"{milliseconds(typical(seconds))} ms, {psnr(high, take.truth):.1f} dB"
+    return f"{milliseconds(typical(seconds))} ms, {psnr(high, sample.truth):.1f} dB"
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     rows = []
-    for case in effort.among(CASES):
-        takes = case.film(effort.frames("live", case, MOST_FRAMES))
-        cells = [ABSENT if case.guide else cell(non_local_means, takes[:4])]
+    for case in budget.among(CASES):
+        samples = case.samples(budget.frames("live", case, MOST_FRAMES))
+        cells = [ABSENT if case.guidance else cell(non_local_means, samples[:4])]
         for method in METHODS:
-            count = effort.frames(method, case, len(takes))
+            count = budget.frames(method, case, len(samples))
             with restoring(method, case.scale, usable_cores()) as restore:
-                cells.append(cell(restore, takes[:count]) if count else ABSENT)
+                cells.append(cell(restore, samples[:count]) if count else ABSENT)
         rows.append((case, *cells))
     return Report([table(("input", "non-local means", *(f"`{method}`" for method in METHODS)), rows)])

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.measuring import Effort, timed, typical
+from benchmarks.measuring import Budget, timed, typical
 from benchmarks.report import Report, milliseconds, table
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.neural.network import conditions, read_weights, trunk_of, tuned_network
@@ -48,7 +48,7 @@ def onnx_session(name: str, scale: int, shape: tuple[int, ...]) -> Callable[[], 
     return partial(session.run, None, {"input": np.random.default_rng(0).random((1, *shape), np.float32)})
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     rows = []
     for name, scale in NETWORKS.items():
         ours = tuned_network(name, scale, conditions(Degradation(scale, scale / 2), Noise()))
@@ -58,6 +58,6 @@ def measure(effort: Effort) -> Report:
             partial(ours.fill, inputs, outputs, 0, SIZE[0]),
             onnx_session(name, scale, (int(ours.channels[0]), *SIZE)),
         )
-        seconds = (typical([timed(job) for _ in range(2 * effort.repeats)]) for job in jobs)
+        seconds = (typical([timed(job) for _ in range(2 * budget.repeats)]) for job in jobs)
         rows.append((f"`{name}`, x{scale}", *map(milliseconds, seconds)))
     return Report([table(("ms per frame", "our kernels", "ONNX Runtime"), rows)])

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from benchmarks.footage import NOISE, Case
-from benchmarks.measuring import RATE, Effort, fresh_network
+from benchmarks.measuring import RATE, Budget, fresh_network
 from benchmarks.report import Report, milliseconds, table
 from benchmarks.sections.streams import cameras, rate_and_latency
 from harness.network import PATIENCE, Network, receive_until, wait_until
@@ -41,7 +41,7 @@ def slow_reader(network: Network, seconds: float) -> Rows:
 
 
 def gain(network: Network) -> Rows:
-    truth, rng, gains = CASE.film(1)[0].truth, np.random.default_rng(0), []
+    truth, rng, gains = CASE.samples(1)[0].truth, np.random.default_rng(0), []
     with network.publisher("still", scale=CASE.scale) as camera, network.subscriber("still") as frames:
         wait_until(lambda: not (camera.problem or frames.problem))
         for _ in range(RATE):
@@ -52,7 +52,7 @@ def gain(network: Network) -> Rows:
 
 
 def restarts(network: Network, repeats: int) -> Rows:
-    cv2.imwrite(str(network.folder / "still.png"), CASE.film(1)[0].low)
+    cv2.imwrite(str(network.folder / "still.png"), CASE.samples(1)[0].low)
     starters = {
         "sink": lambda: network.sink(method="live"),
         "node": lambda: network.node("door", network.folder / "still.png", "--loop").wait_for("ready:"),
@@ -72,10 +72,10 @@ def restarts(network: Network, repeats: int) -> Rows:
         yield f"wait after a {name}'s restart, worst of {repeats}", f"{max(waits):.2f} s"
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     with fresh_network() as network:
         sink = network.sink("--http", "off", method="live")
-        rows = [*slow_reader(network, 2 * effort.seconds), *gain(network)]
+        rows = [*slow_reader(network, 2 * budget.seconds), *gain(network)]
         sink.stop()
-        rows += restarts(network, effort.repeats)
+        rows += restarts(network, budget.repeats)
     return Report([table(("measure", "result"), rows)])

@@ -16,18 +16,18 @@ from pathlib import Path
 
 import cv2
 
-from benchmarks.footage import MOST_FRAMES, Case, Take
-from benchmarks.measuring import Effort, megabytes, restoring, timed, typical
+from benchmarks.footage import MOST_FRAMES, Case, Sample
+from benchmarks.measuring import Budget, megabytes, restoring, timed, typical
 from benchmarks.report import Bound, Report, Verdict, table
 
 USUAL = [
     ("live", Case(320, 240, 3)),
-    ("live", Case(512, 384, 2, guide="disparity")),
-    ("live", Case(512, 384, 2, guide="matched")),
+    ("live", Case(512, 384, 2, guidance="disparity")),
+    ("live", Case(512, 384, 2, guidance="matched")),
     ("best", Case(320, 240, 3)),
-    ("best", Case(512, 384, 2, guide="matched")),
+    ("best", Case(512, 384, 2, guidance="matched")),
     ("paper", Case(96, 72, 3)),
-    ("paper", Case(320, 240, 2, guide="disparity")),
+    ("paper", Case(320, 240, 2, guidance="disparity")),
 ]
 
 
@@ -36,37 +36,39 @@ def resized(case: Case, times_the_pixels: float) -> Case:
     return replace(case, width=round(case.width * stretch), height=round(case.height * stretch))
 
 
-def peak_growth(method: str, scale: int, takes: list[Take]) -> float:
+def peak_growth(method: str, scale: int, samples: list[Sample]) -> float:
     """In bytes for each low pixel."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # Or memory that earlier work has freed would serve unseen.
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before = megabytes(os.getpid())
     with restoring(method, scale, 1) as restore:
-        for take in takes[:2]:
-            restore(take)
-    return 1e6 * (megabytes(os.getpid(), peak=True) - before) / math.prod(takes[0].low.shape[:2])
+        for sample in samples[:2]:
+            restore(sample)
+    return 1e6 * (megabytes(os.getpid(), peak=True) - before) / math.prod(samples[0].low.shape[:2])
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     time_ratio, memory_ratio = Verdict(Bound.TIME_PER_PIXEL, most=1.3), Verdict(Bound.MEMORY, most=1.05)
     speed_up, rows = Verdict(Bound.TWO_WORKERS, least=1.7), []
     for method, usual in USUAL:
-        usual = resized(usual, min(1, effort.most_pixels / (10 * usual.pixels)))
+        usual = resized(usual, min(1, budget.most_pixels / (10 * usual.pixels)))
         large, name = resized(usual, 10), f"`{method}`, {usual}"
-        small_takes = usual.film(max(4, effort.frames(method, usual, MOST_FRAMES)))
-        large_takes = large.film(max(2, effort.frames(method, large, 6)))
-        runs = (small_takes, 1), (small_takes, 2), (large_takes, 1)
+        small_samples = usual.samples(max(4, budget.frames(method, usual, MOST_FRAMES)))
+        large_samples = large.samples(max(2, budget.frames(method, large, 6)))
+        runs = (small_samples, 1), (small_samples, 2), (large_samples, 1)
         seconds: list[list[float]] = [[] for _ in runs]
         with ExitStack() as stack:
             restorers = [stack.enter_context(restoring(method, usual.scale, cores)) for _, cores in runs]
             for number in range(MOST_FRAMES):
-                for (takes, cores), restore, times in zip(runs, restorers, seconds, strict=True):
+                for (samples, cores), restore, times in zip(runs, restorers, seconds, strict=True):
                     cv2.setNumThreads(cores)  # Here, so that the change is not timed.
-                    times += [timed(partial(restore, take)) for take in takes[number : number + 1]]
+                    times += [timed(partial(restore, sample)) for sample in samples[number : number + 1]]
         one, two, tenfold = map(typical, seconds)
         cost, large_cost = 1e9 * one / usual.pixels, 1e9 * tenfold / large.pixels
-        need, large_need = (peak_growth(method, usual.scale, takes) for takes in (small_takes, large_takes))
+        need, large_need = (
+            peak_growth(method, usual.scale, samples) for samples in (small_samples, large_samples)
+        )
         rows.append(
             (
                 name,

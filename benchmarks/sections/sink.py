@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from benchmarks.footage import Case
-from benchmarks.measuring import RATE, Effort, cpu_seconds, fresh_network, paced
+from benchmarks.measuring import RATE, Budget, cpu_seconds, fresh_network, paced
 from benchmarks.report import Bound, Report, Verdict, milliseconds, table
 from harness.network import PATIENCE, Network, Process
 from upsight.demo.network import free_addresses
@@ -24,7 +24,7 @@ from upsight.demo.network import free_addresses
 CAMERAS = {
     Case(160, 120, 3): 1,
     Case(320, 240, 3): 1,
-    Case(512, 384, 2, guide="matched"): 1,
+    Case(512, 384, 2, guidance="matched"): 1,
     Case(80, 60, 3): 16,
 }
 
@@ -67,38 +67,38 @@ def spent(sink: Process) -> list[float]:
 
 def per_frame(network: Network, sink: Process, case: Case, seconds: float) -> list[float]:
     """What `spent` grows by with each frame."""
-    takes, names = case.film(), [f"w{case.width}-{number}" for number in range(CAMERAS[case])]
+    samples, names = case.samples(), [f"w{case.width}-{number}" for number in range(CAMERAS[case])]
     with ExitStack() as stack:
         cameras = [stack.enter_context(network.publisher(name, scale=case.scale)) for name in names]
         frames = stack.enter_context(network.subscriber(*names))
         for length in 10 / RATE, seconds:  # The first round warms up.
             before = spent(sink)
             for number in paced(length):
-                take = takes[number % len(takes)]
+                sample = samples[number % len(samples)]
                 for camera in cameras:
-                    camera.send(take.low, take.reference)
+                    camera.send(sample.low, sample.reference)
                 for _ in cameras:
                     frames.receive(PATIENCE)
         count = (number + 1) * len(cameras)
         return [(end - start) / count for start, end in zip(before, spent(sink), strict=True)]
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     own_work = Verdict(Bound.OWN_WORK, most=1, style="{:.2f} ms")
     idle, rows = Verdict(Bound.IDLE, most=0.01, style="{:.2%}"), []
     with fresh_network() as network:
         flags = "--workers", 1, "--http", free_addresses(1)[0].removeprefix("tcp://")
         environment = os.environ | {"OPENCV_FOR_THREADS_NUM": "1"}
         sink = network.sink(*flags, method="live", program=("-m", __name__), env=environment)
-        for case in effort.among(CAMERAS):
-            whole, coding, restoring = per_frame(network, sink, case, 2 * effort.seconds)
+        for case in budget.among(CAMERAS):
+            whole, coding, restoring = per_frame(network, sink, case, 2 * budget.seconds)
             name = f"{CAMERAS[case]} of {case}"
             own = own_work.judge(name, 1000 * (whole - coding - restoring))
             rows.append((name, milliseconds(restoring), milliseconds(coding), own.removesuffix(" ms")))
         network.publisher(), network.subscriber()
-        time.sleep(effort.seconds / 2)
+        time.sleep(budget.seconds / 2)
         start, used = time.monotonic(), cpu_seconds(sink.popen.pid)
-        time.sleep(3 * effort.seconds)
+        time.sleep(3 * budget.seconds)
         idle.judge("idle", (cpu_seconds(sink.popen.pid) - used) / (time.monotonic() - start))
     return Report([table(("CPU ms per frame", "restoring", "codecs", "own work"), rows)], [own_work, idle])
 

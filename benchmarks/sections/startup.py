@@ -11,7 +11,7 @@ from statistics import median
 import cv2
 
 from benchmarks.footage import Case
-from benchmarks.measuring import Effort, command_seconds, fresh_network
+from benchmarks.measuring import Budget, command_seconds, fresh_network
 from benchmarks.report import Bound, Report, Verdict, table
 from harness.network import PATIENCE, Network
 
@@ -27,17 +27,17 @@ def demo_seconds(network: Network, environment: dict[str, str]) -> float:
     return seconds
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     helping = Verdict(Bound.HELP, most=0.3, style="{:.2f} s")
-    enhancing = Verdict(Bound.SMALL_PICTURE, most=2, style="{:.2f} s")
+    enhancing = Verdict(Bound.SMALL_IMAGE, most=2, style="{:.2f} s")
     with fresh_network() as network:
-        picture = network.folder / "small.png"
-        cv2.imwrite(str(picture), SMALL.film(1)[0].low)
-        enhance = "enhance", picture, "-o", network.folder / "out.png"
+        image = network.folder / "small.png"
+        cv2.imwrite(str(image), SMALL.samples(1)[0].low)
+        enhance = "enhance", image, "-o", network.folder / "out.png"
         for verdict, command in (helping, ["--help"]), (enhancing, enhance):
-            runs = [command_seconds(*command) for _ in range(effort.repeats + 1)]
+            runs = [command_seconds(*command) for _ in range(budget.repeats + 1)]
             verdict.judge(command[0], median(runs[1:]))
         cache = {"NUMBA_CACHE_DIR": str(network.folder / "cache")}
-        first, *later = (demo_seconds(network, cache) for _ in range(2 + effort.repeats // 2))
+        first, *later = (demo_seconds(network, cache) for _ in range(2 + budget.repeats // 2))
     rows = ("on the first run", f"{first:.1f} s"), ("afterwards", f"{median(later):.1f} s")
     return Report([table(("`upsight demo`", "until its first enhanced frame"), rows)], [helping, enhancing])

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from benchmarks.footage import MOST_FRAMES, Case
-from benchmarks.measuring import RATE, Effort, cpu_seconds, frame_seconds, fresh_network
+from benchmarks.measuring import RATE, Budget, cpu_seconds, frame_seconds, fresh_network
 from benchmarks.report import ABSENT, Report, milliseconds, table
 from harness.http_sink import HttpSink
 from harness.network import PATIENCE, Network, wait_until
@@ -29,13 +29,13 @@ WARM_UP_SECONDS = 0.5
 @contextmanager
 def cameras(network: Network, names: list[str], case: Case) -> Iterator[None]:
     """One thread plays them all, evenly out of step, as free-running cameras are on average."""
-    takes, stopping = case.film(MOST_FRAMES if case.pixels < 1e6 else 2), threading.Event()
+    samples, stopping = case.samples(MOST_FRAMES if case.pixels < 1e6 else 2), threading.Event()
 
     def play() -> None:
         start, turn = time.monotonic(), 0
         while not stopping.wait(start + turn / (RATE * len(names)) - time.monotonic()):
-            take = takes[turn // len(names) % len(takes)]
-            publishers[turn % len(names)].send(take.low, take.reference)
+            sample = samples[turn // len(names) % len(samples)]
+            publishers[turn % len(names)].send(sample.low, sample.reference)
             turn += 1
 
     with ExitStack() as stack:
@@ -70,11 +70,11 @@ def to_a_subscriber(site: HttpSink, names: list[str], seconds: float) -> str:
 
 
 def to_mjpeg(site: HttpSink, names: list[str], seconds: float) -> str:
-    with closing(site.play(f"/streams/{names[0]}.mjpg")) as pictures:
+    with closing(site.play(f"/streams/{names[0]}.mjpg")) as images:
         for window in WARM_UP_SECONDS, seconds:
             start, count = time.monotonic(), 0
             while time.monotonic() < start + window:
-                next(pictures)
+                next(images)
                 count += 1
         return f"{count / (time.monotonic() - start):.1f} fps"
 
@@ -101,28 +101,28 @@ LOADS = [
     Load("subscriber", to_a_subscriber, Case(160, 120, 3)),
     Load("subscriber", to_a_subscriber, Case(320, 240, 3)),
     Load("subscriber", to_a_subscriber, Case(333, 251, 4)),
-    Load("subscriber", to_a_subscriber, Case(512, 384, 2, guide="matched")),
+    Load("subscriber", to_a_subscriber, Case(512, 384, 2, guidance="matched")),
     Load("subscriber", to_a_subscriber, Case(1920, 1080, 2)),
     Load("subscriber", to_a_subscriber, Case(320, 240, 3), 4),
     Load("subscriber", to_a_subscriber, Case(80, 60, 3), 4),
     Load("subscriber", to_a_subscriber, Case(160, 120, 3), 16),
     Load("subscriber", to_a_subscriber, Case(80, 60, 3), 16),
     Load("MJPEG", to_mjpeg, Case(160, 120, 3)),
-    Load("MJPEG", to_mjpeg, Case(512, 384, 2, guide="matched")),
+    Load("MJPEG", to_mjpeg, Case(512, 384, 2, guidance="matched")),
     Load("recording", to_a_recording, Case(160, 120, 3)),
-    Load("recording", to_a_recording, Case(512, 384, 2, guide="matched")),
+    Load("recording", to_a_recording, Case(512, 384, 2, guidance="matched")),
 ]
 
 
-def cell(site: HttpSink, number: int, method: str, effort: Effort) -> str:
+def cell(site: HttpSink, number: int, method: str, budget: Budget) -> str:
     load = LOADS[number]
     round_seconds = load.streams * frame_seconds(method, load.case)
-    if round_seconds > effort.longest_frame:
+    if round_seconds > budget.longest_frame:
         return ABSENT
     names = [f"load{number}-{stream}" for stream in range(load.streams)]
     with cameras(site.network, names, load.case):
         site.await_frames(*names)
-        figure = load.consume(site, names, max(effort.seconds, 2 * round_seconds / load.streams))
+        figure = load.consume(site, names, max(budget.seconds, 2 * round_seconds / load.streams))
     wait_until(lambda: is_drained(site))
     return figure
 
@@ -134,13 +134,13 @@ def is_drained(site: HttpSink) -> bool:
     return cpu_seconds(site.sink.popen.pid) - before < 0.005
 
 
-def measure(effort: Effort) -> Report:
-    chosen = [number for number, load in enumerate(LOADS) if effort.among([load.case])]
+def measure(budget: Budget) -> Report:
+    chosen = [number for number, load in enumerate(LOADS) if budget.among([load.case])]
     columns = []
     for method in METHODS:
         with fresh_network() as network:
             site = HttpSink(network, method=method)
-            columns.append([cell(site, number, method, effort) for number in chosen])
+            columns.append([cell(site, number, method, budget) for number in chosen])
     rows = [
         (LOADS[number].consumer, LOADS[number].streams, LOADS[number].case, *cells)
         for number, *cells in zip(chosen, *columns, strict=True)

@@ -1,10 +1,11 @@
 """Transport
 
 A process sends a colour image 30 times a second over loopback, and another receives it. All senders use
-OpenCV's JPEG with an LR frame's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is in its
-default request-reply mode; upsight is a `Publisher` with `copy=False`, as in a node, and a `bicubic` sink.
-The figure is the CPU time of all the sender's threads per frame, as the median of several rounds in which the
-senders take turns. Memory is the peak of a real `upsight node` that plays a JPEG, or a video, of that size.
+OpenCV's JPEG with a low-resolution frame's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is
+in its default request-reply mode; upsight is a `Publisher` with `codec="jpeg"` and `copy=False`, and a
+`bicubic` sink. The figure is the CPU time of all the sender's threads per frame, as the median of several
+rounds in which the senders take turns. Memory is the peak of a real `upsight node` that plays a JPEG, or a
+video, of that size.
 """
 
 import time
@@ -21,7 +22,7 @@ import cv2
 import zmq
 
 from benchmarks.footage import Case
-from benchmarks.measuring import RATE, Effort, fresh_network, megabytes, paced
+from benchmarks.measuring import RATE, Budget, fresh_network, megabytes, paced
 from benchmarks.report import Bound, Report, Verdict, milliseconds, table
 from benchmarks.sections.files import video
 from harness.network import Network, receive_until, wait_until
@@ -49,15 +50,15 @@ while True:
 """
 
 
-def jpeg(picture: Image) -> Image:
-    return cv2.imencode(".jpg", picture, codecs.LOW_JPEG.options)[1]
+def jpeg(image: Image) -> Image:
+    return cv2.imencode(".jpg", image, codecs.LOW_JPEG.options)[1]
 
 
 @contextmanager
 def bare(address: str, dropped: Counter[str]) -> Iterator[Send]:
     with zmq.Context() as context, context.socket(zmq.PUSH) as socket:
         socket.connect(address)
-        yield lambda picture: socket.send(jpeg(picture))
+        yield lambda image: socket.send(jpeg(image))
 
 
 @contextmanager
@@ -65,12 +66,12 @@ def through_imagezmq(address: str, dropped: Counter[str]) -> Iterator[Send]:
     import imagezmq
 
     with imagezmq.ImageSender(address) as sender:
-        yield lambda picture: sender.send_jpg("door", jpeg(picture))
+        yield lambda image: sender.send_jpg("door", jpeg(image))
 
 
 @contextmanager
 def through_upsight(address: str, dropped: Counter[str]) -> Iterator[Send]:
-    with Publisher(address, "door") as camera:
+    with Publisher(address, "door", codec="jpeg") as camera:
         wait_until(lambda: not camera.problem)
         yield partial(camera.send, copy=False)
     dropped.update(camera.dropped)
@@ -79,14 +80,14 @@ def through_upsight(address: str, dropped: Counter[str]) -> Iterator[Send]:
 SENDERS = (bare, through_imagezmq, through_upsight)
 
 
-def cpu_per_frame(sender: int, address: str, pictures: list[Image], seconds: float) -> float:
+def cpu_per_frame(sender: int, address: str, images: list[Image], seconds: float) -> float:
     dropped = Counter[str]()
     with SENDERS[sender](address, dropped) as send:
-        send(pictures[0])
+        send(images[0])
         time.sleep(1 / RATE)
         start = time.process_time()
         for number in paced(seconds):
-            send(pictures[number % len(pictures)])
+            send(images[number % len(images)])
         time.sleep(1 / RATE)
         used = time.process_time() - start
     return used / max(1, number + 1 - dropped.total())  # A dropped frame was never encoded.
@@ -102,7 +103,7 @@ def node_megabytes(network: Network, file: Path, seconds: float) -> float:
     return peak
 
 
-def measure(effort: Effort) -> Report:
+def measure(budget: Budget) -> Report:
     cost = Verdict(Bound.NODE_CPU, most=1.1)
     memory = Verdict(Bound.NODE_MEMORY, most=120, style="{:.0f} MB")
     rows = []
@@ -112,21 +113,21 @@ def measure(effort: Effort) -> Report:
         network.script(IMAGEZMQ_RECEIVER, addresses[1])
         network.sink("--http", "off", "--workers", 1)
         homes = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in SENDERS]
-        for case in effort.among(CASES):
-            size, takes = f"{case.width}x{case.height}", case.film(4)
-            pictures = [take.low for take in takes]
+        for case in budget.among(CASES):
+            size, samples = f"{case.width}x{case.height}", case.samples(4)
+            images = [sample.low for sample in samples]
             rounds = [
                 [
-                    home.submit(cpu_per_frame, sender, address, pictures, effort.seconds / 4).result()
+                    home.submit(cpu_per_frame, sender, address, images, budget.seconds / 4).result()
                     for sender, (home, address) in enumerate(zip(homes, addresses, strict=True))
                 ]
-                for _ in range(effort.repeats)
+                for _ in range(budget.repeats)
             ]
             floor, peer, ours = map(median, zip(*rounds, strict=True))
-            cv2.imwrite(str(still := network.folder / "in.jpg"), pictures[0])
+            cv2.imwrite(str(still := network.folder / "in.jpg"), images[0])
             peaks = (
-                memory.judge(f"{size} {kind}", node_megabytes(network, file, effort.seconds / 2))
-                for kind, file in (("JPEG", still), ("video", video(network.folder, takes)[0]))
+                memory.judge(f"{size} {kind}", node_megabytes(network, file, budget.seconds / 2))
+                for kind, file in (("JPEG", still), ("video", video(network.folder, samples)[0]))
             )
             rows.append(
                 (size, *map(milliseconds, (floor, peer, ours)), cost.judge(size, ours / floor), *peaks)
