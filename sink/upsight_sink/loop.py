@@ -1,18 +1,23 @@
 """The sink's one thread of control. All sockets and all state belong to it."""
 
-import math
 import queue
+import selectors
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from contextlib import ExitStack
+from typing import Protocol, TypeVar, cast
 
 import zmq
 
-from upsight_common.errors import InputError
-from upsight_common.transport.address import Address
 from upsight_common.transport.waker import Waker
 
 Result = TypeVar("Result")
+
+_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+
+
+class Selectable(Protocol):
+    def fileno(self) -> int: ...
 
 
 class Loop:
@@ -20,9 +25,12 @@ class Loop:
         self._context = zmq.Context()
         self._context.linger = 0
         self._waker = Waker()
-        self._poller = zmq.Poller()
-        self._poller.register(self._waker.fileno(), int(zmq.POLLIN))
-        self._readers: dict[object, Callable[[], None]] = {self._waker.fileno(): self._run_errands}
+        self.resources = ExitStack()
+        """They are released with the loop."""
+        self._selector = selectors.DefaultSelector()
+        self._handlers: dict[object, Callable[[int], object]] = {}
+        self._readers: dict[zmq.Socket[bytes], Callable[[], None]] = {}
+        self.select(self._waker, selectors.EVENT_READ, lambda events: self._run_errands())
         self._errands = queue.SimpleQueue[Callable[[], object]]()
 
     def socket(self, kind: int) -> zmq.Socket[bytes]:
@@ -30,23 +38,26 @@ class Loop:
         socket: zmq.Socket[bytes] = self._context.socket(kind)
         return socket
 
-    def listen(self, socket: zmq.Socket[bytes], address: Address, read: Callable[[], None]) -> None:
-        socket.ipv6 = address.is_ipv6
-        try:
-            socket.bind(address.endpoint)
-        except zmq.ZMQError as error:
-            in_use = error.errno == zmq.EADDRINUSE
-            cure = (
-                "is another sink running?" if in_use else "give an IP address of this machine, or * for all"
-            )
-            raise InputError(
-                f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}; {cure}"
-            ) from None
-        self.watch(socket, read)
-
     def watch(self, socket: zmq.Socket[bytes], read: Callable[[], None]) -> None:
-        self._poller.register(socket, int(zmq.POLLIN))
+        """Have `read` take each message that comes."""
         self._readers[socket] = read
+        self.select(socket, selectors.EVENT_READ, lambda events: self.drain(socket))
+
+    def drain(self, socket: zmq.Socket[bytes]) -> bool:
+        """Read all the messages that a watched socket has. False if it had none."""
+        had_some = False
+        while cast(int, socket.get(_EVENTS)) & _POLLIN:
+            self._readers[socket]()
+            had_some = True
+        return had_some
+
+    def select(self, source: Selectable, events: int, handle: Callable[[int], object]) -> None:
+        """Have `handle` called with those of `events` that happen. Before closing `source`, select none."""
+        if events:
+            (self._selector.modify if source in self._handlers else self._selector.register)(source, events)
+            self._handlers[source] = handle
+        elif self._handlers.pop(source, None):
+            self._selector.unregister(source)
 
     def call_soon(self, errand: Callable[[], object]) -> None:
         """The way in from other threads and from signal handlers."""
@@ -58,10 +69,15 @@ class Loop:
 
     def step(self, timeout: float) -> None:
         """Wait for something to happen, and handle it."""
-        for source, _ in self._poller.poll(math.ceil(1000 * max(0, timeout))):
-            self._readers[source]()
+        # A ZeroMQ socket's descriptor signals only once, and any send may have taken that signal.
+        is_busy = any(map(self.drain, self._readers))
+        for key, events in self._selector.select(0 if is_busy else timeout):
+            if handle := self._handlers.get(key.fileobj):
+                handle(events)
 
     def close(self) -> None:
+        self.resources.close()
+        self._selector.close()
         self._context.destroy()
         self._waker.close()
 

@@ -1,8 +1,13 @@
 """Where a sink can be, and which places need keys."""
 
 import ipaddress
+import os
 import re
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from upsight_common.errors import InputError
 from upsight_common.logs import redact
@@ -39,5 +44,33 @@ class Address:
     def is_ipv6(self) -> bool:
         return self.endpoint.startswith("tcp://[")
 
+    @contextmanager
+    def listen(self) -> Iterator[socket.socket]:
+        """A socket of the system's own, bound as ZeroMQ would bind it."""
+        scheme, _, place = self.endpoint.partition("://")
+        if scheme == "tcp":
+            host, _, port = place.rpartition(":")
+            with socket.create_server(
+                (host.strip("[]"), int(port)),
+                family=socket.AF_INET6 if self.is_ipv6 else socket.AF_INET,
+                backlog=socket.SOMAXCONN,
+                dualstack_ipv6=self.is_ipv6,
+            ) as server:
+                yield server
+            return
+        path = Path(place)
+        if path.is_socket():
+            path.unlink()  # A sink that was killed has left it.
+        name = re.sub("^@", "\0", place)
+        with socket.create_server(name, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as server:
+            yield server
+
     def __str__(self) -> str:
         return self.endpoint
+
+
+def cause_of(error: OSError) -> str:
+    """Why `listen` failed, without Python's remarks."""
+    if error.errno is None:
+        return str(error)
+    return os.strerror(error.errno) if error.errno > 0 else "no such host"

@@ -1,5 +1,6 @@
 """CURVE keys: the file that a node or viewer carries, and the folder in which a sink keeps its side."""
 
+import errno
 import json
 import logging
 import os
@@ -22,6 +23,8 @@ from upsight_common.transport.wire import Party
 log = logging.getLogger(__name__)
 
 Z85: TypeAlias = Annotated[str, Field(pattern=r"^[0-9a-zA-Z.:+=^!/*?&<>()\[\]{}@%$#-]{40}$")]
+
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 def add_command(name: str, role: Party) -> str:
@@ -116,20 +119,34 @@ class Keyring:
 
     def grants(self) -> dict[str, Grant]:
         """By public key, as the folder has them now. What cannot be read grants nothing."""
-        listing = set()
-        for path in self._granted.glob("*.toml"):
-            with suppress(OSError):
-                status = path.stat()
-                listing.add((path.name, status.st_ino, status.st_ctime_ns))
-        if listing != self._listing:
-            self._listing, self._grants = listing, {}
-            for name, *_ in sorted(listing):
-                try:
-                    grant = Grant.read(self._granted / name)
-                    self._grants[grant.public] = grant
-                except InputError as error:
-                    log.warning("%s", error)
+        try:
+            listing = self._list()
+            if listing != self._listing:
+                found = filter(None, (self._read(name) for name, *_ in sorted(listing)))
+                self._listing, self._grants = listing, {grant.public: grant for grant in found}
+        except OSError as error:
+            # A process that is short of something has learnt nothing about its keys.
+            if error.errno not in _SHORTAGES:
+                self._listing, self._grants = set(), {}
         return self._grants
+
+    def _list(self) -> set[tuple[str, int, int]]:
+        listing = set()
+        for path in self._granted.iterdir():
+            if path.suffix == ".toml":
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    listing.add((path.name, status.st_ino, status.st_ctime_ns))
+        return listing
+
+    def _read(self, name: str) -> Grant | None:
+        try:
+            return Grant.read(self._granted / name)
+        except InputError as error:
+            if isinstance(cause := error.__cause__, OSError) and cause.errno in _SHORTAGES:
+                raise cause from None
+            log.warning("%s", error)
+            return None
 
     def _record(self, name: str) -> Path:
         return self._granted / f"{check_name(name)}.toml"

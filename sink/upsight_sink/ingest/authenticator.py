@@ -3,10 +3,10 @@
 import logging
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import zmq
 from zmq.utils import z85
-from zmq.utils.monitor import recv_monitor_message
 
 from upsight_common.errors import InputError
 from upsight_common.logs import RateLimitedLog
@@ -19,13 +19,24 @@ from upsight_sink.settings import SinkSettings
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Handshake:
+    role: Party
+    needs_key: bool
+    origin: str
+    succeeded: Callable[[str], None]
+    """It gets the public key, which is empty where none is needed."""
+
+
 class Authenticator:
     def __init__(self, loop: Loop, settings: SinkSettings, rejected: Counter[str]) -> None:
-        self._loop, self._settings = loop, settings
+        self._settings = settings
         self.keyring, self.rejected = Keyring(settings.keys), rejected
         self._warnings = RateLimitedLog(log)
         self._requests = loop.socket(zmq.REP)
         self._requests.bind("inproc://zeromq.zap.01")
+        loop.watch(self._requests, self._answer)
+        self._expected = dict[bytes, Handshake]()
 
     def key_for(self, address: Address, role: Party) -> SinkKey | None:
         """The sink's key if `address` needs one. There is no way to open a distant address without."""
@@ -40,41 +51,38 @@ class Authenticator:
         )
         raise InputError(f"{why}, but {self.keyring.folder} has none. Make one: {command}")
 
-    def protect(self, socket: zmq.Socket[bytes], role: Party, key: SinkKey | None) -> Callable[[], None]:
-        """Call it before `socket` is bound, and its result now and then, to report failed handshakes.
+    def expect(self, domain: bytes, handshake: Handshake) -> None:
+        """A ZAP domain of its own is what ties a request to its connection."""
+        self._expected[domain] = handshake
 
-        They can wait for that, whereas every socket that the loop watches slows each of its turns.
-        """
-        failures = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL
-        if key:
-            failures |= zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # A client without a key may hang up first.
-            socket.curve_server, socket.curve_secretkey = True, key.secret.encode()
-            socket.zap_domain = role.encode()
-            self._loop.watch(self._requests, self._answer)
+    def conclude(self, domain: bytes) -> None:
+        """Its connection has closed."""
+        if (unfinished := self._expected.pop(domain, None)) is None:
+            return
+        role = unfinished.role
+        if unfinished.needs_key:
             cause = "it has no key, or one that was made for another sink"
             cure = f"Make it one: {add_command('NAME', role)}"
         else:
             cause, cure = "it may have brought a key to a port that takes none", "Leave the key out"
-        events = socket.get_monitor_socket(failures)
-
-        def report() -> None:
-            while events.poll(0):
-                recv_monitor_message(events)
-                self._reject(f"a client failed the handshake at the {role}s' port: {cause}. {cure}")
-
-        return report
+        self._reject(f"a client failed the handshake at the {role}s' port: {cause}. {cure}")
 
     def _answer(self) -> None:
-        version, request, domain, origin, _, _, *credentials = self._requests.recv_multipart()
-        public, role = z85.encode(b"".join(credentials)), domain.decode()
-        grant = self.keyring.grants().get(public.decode())
-        accepted = grant is not None and grant.role == role
-        if not accepted:
-            what = f"{grant.name} is a {grant.role}'s key" if grant else "its key is unknown or revoked"
-            self._reject(
-                f"refused a client at {origin.decode(errors='replace')} on the {role}s' port: {what}"
-            )
-        self._requests.send_multipart([version, request, b"200" if accepted else b"400", b"", public, b""])
+        version, request, domain, _, _, _, *credentials = self._requests.recv_multipart()
+        public = z85.encode(b"".join(credentials)).decode()
+        handshake, status = self._expected.pop(domain, None), b"400"
+        if handshake and (not handshake.needs_key or self._accepts(public, handshake)):
+            handshake.succeeded(public)
+            status = b"200"
+        self._requests.send_multipart([version, request, status, b"", b"", b""])
+
+    def _accepts(self, public: str, handshake: Handshake) -> bool:
+        grant, role = self.keyring.grants().get(public), handshake.role
+        if grant and grant.role == role:
+            return True
+        what = f"{grant.name} is a {grant.role}'s key" if grant else "its key is unknown or revoked"
+        self._reject(f"refused a client at {handshake.origin} on the {role}s' port: {what}")
+        return False
 
     def _reject(self, message: str) -> None:
         self.rejected["key"] += 1

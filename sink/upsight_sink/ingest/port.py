@@ -3,36 +3,43 @@
 import logging
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import zmq
 
 from upsight_common.errors import MalformedError
-from upsight_common.limits import MAX_PART_BYTES, MAX_STREAMS
+from upsight_common.limits import MAX_HEADER_BYTES, MAX_HELD_BYTES, MAX_PART_BYTES, MAX_STREAMS
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.codecs import Codec
 from upsight_common.transport import wire
 from upsight_common.transport.address import Address
 from upsight_common.transport.keys import Grant
-from upsight_common.transport.parts import receive_parts, send_parts
+from upsight_common.transport.parts import receive_parts
 from upsight_common.transport.session import Session
-from upsight_sink.ingest.authenticator import Authenticator
+from upsight_sink.ingest.authenticator import Authenticator, Handshake
+from upsight_sink.ingest.listener import Connection, Listener
 from upsight_sink.loop import Loop
 
 log = logging.getLogger(__name__)
 
 FORGET_SECONDS = 60.0
 """Long, because a peer is silent for as long as one of its frames is crawling over a slow link."""
+ALLOWANCE = {"node": MAX_HELD_BYTES, "viewer": 2 * MAX_HEADER_BYTES}
+"""Bytes that one connection may have on their way to the sink. A viewer sends only headers."""
 
 
 @dataclass(eq=False)
 class Peer:
-    identity: bytes
-    origin: str
+    connection: Connection
     session: Session
     hello: wire.Hello
     grant: Grant | None
     """None on a port that needs no keys."""
+
+    @property
+    def origin(self) -> str:
+        return self.connection.origin
 
     def __str__(self) -> str:
         return f"a {self.hello.role} at {self.origin}"
@@ -58,35 +65,35 @@ class Port:
     def __init__(
         self, loop: Loop, authenticator: Authenticator, role: wire.Party, endpoint: str, host: Host
     ) -> None:
-        self._loop, self._authenticator, self._role, self._host = loop, authenticator, role, host
+        self._authenticator, self._role, self._host = authenticator, role, host
         self._address = Address.parse(endpoint)
         self._key = authenticator.key_for(self._address, role)
-        self._peers: dict[bytes, Peer] = {}
+        self._connections: dict[bytes, Connection] = {}
+        self._peers: dict[Connection, Peer] = {}
         self._warnings = RateLimitedLog(log)
         self._socket = socket = loop.socket(zmq.ROUTER)
-        socket.router_mandatory = True  # Sending is how we learn that a peer has gone.
-        socket.maxmsgsize = MAX_PART_BYTES
-        socket.sndhwm, socket.rcvhwm = 4 * MAX_STREAMS, 100
-        socket.handshake_ivl = 5000
-        socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, int(FORGET_SECONDS)
+        socket.router_mandatory = True
+        socket.maxmsgsize, socket.sndhwm = MAX_PART_BYTES, 4 * MAX_STREAMS
+        if self._key:
+            socket.curve_server, socket.curve_secretkey = True, self._key.secret.encode()
+        self._listener = Listener(loop, socket, self._receive, self._opening, self._closed)
 
     def open(self) -> None:
-        self._report_failures = self._authenticator.protect(self._socket, self._role, self._key)
-        self._loop.listen(self._socket, self._address, self._receive)
+        self._listener.open(self._address)
 
     def send(self, peer: Peer, message: wire.Message, codec: Codec | None = None) -> bool:
         """False if the peer turns out to be gone."""
-        if self._post(peer.identity, peer.session.write(message, time.monotonic(), codec)):
+        if self._listener.send(peer.connection, peer.session.write(message, time.monotonic(), codec)):
             return True
         self._remove(peer)
         return False
 
     def dismiss(self, peer: Peer, why: str) -> None:
         self._remove(peer)
-        self._refuse(peer.identity, peer, why)
+        self._refuse(peer.connection, peer, why)
 
     def tick(self, now: float) -> None:
-        self._report_failures()
+        self._listener.tick(now)
         grants = self._authenticator.keyring.grants() if self._key else {}
         for peer in list(self._peers.values()):
             if peer.grant and grants.get(peer.grant.public) != peer.grant:
@@ -95,50 +102,68 @@ class Port:
                 self._remove(peer)
             elif now >= peer.session.next_beat():
                 self.send(peer, wire.BEAT)
+        for connection in list(self._listener.connections.values()):
+            if connection.key and connection.key not in grants:
+                self._listener.close_soon(connection)
+
+    def _opening(self, connection: Connection) -> None:
+        self._connections[connection.identity] = connection
+        self._socket.connect_routing_id = self._socket.zap_domain = connection.identity
+        succeeded = partial(self._authenticated, connection)
+        handshake = Handshake(self._role, self._key is not None, connection.origin, succeeded)
+        self._authenticator.expect(connection.identity, handshake)
+
+    def _authenticated(self, connection: Connection, public: str) -> None:
+        connection.key, connection.allowance = public, ALLOWANCE[self._role]
+        self._await_hello(connection)
+
+    def _await_hello(self, connection: Connection) -> None:
+        if connection.identity in self._listener.connections:
+            self._listener.pending.add(connection, ("authenticated", connection.key))
+
+    def _closed(self, connection: Connection) -> None:
+        del self._connections[connection.identity]
+        self._authenticator.conclude(connection.identity)
+        if peer := self._peers.get(connection):
+            self._remove(peer)
 
     def _receive(self) -> None:
-        try:
-            identity = self._socket.recv(zmq.NOBLOCK)
-        except zmq.Again:
-            return
-        parts, header = receive_parts(self._socket)
-        self._handle(identity, header, parts)
+        connection = self._connections.get(self._socket.recv())
+        parts, _ = receive_parts(self._socket)
+        if connection:
+            connection.meter.reset()
+            self._handle(connection, parts)
 
-    def _handle(self, identity: bytes, header: zmq.Frame, parts: list[bytes]) -> None:
-        now, peer = time.monotonic(), self._peers.get(identity)
-        # A client chooses its own routing id, so only the key says who is speaking.
-        public = _property(header, "User-Id") if self._key else ""
-        if peer and peer.grant and peer.grant.public != public:
-            self._remove(peer)
-            peer = None
+    def _handle(self, connection: Connection, parts: list[bytes]) -> None:
+        now, peer, origin = time.monotonic(), self._peers.get(connection), connection.origin
         session = peer.session if peer else Session(now)
-        origin = peer.origin if peer else _property(header, "Peer-Address") or "this machine"
         sender = peer or f"a client at {origin}"
         try:
             message = session.read(parts, now)
             if isinstance(message, wire.Hello):
                 if peer:
                     self._remove(peer)
-                    return self._handle(identity, header, parts)
-                grant = self._authenticator.keyring.grants().get(public) if self._key else None
-                return self._greet(Peer(identity, origin, session, message, grant))
+                    return self._handle(connection, parts)
+                grant = self._authenticator.keyring.grants().get(connection.key or "") if self._key else None
+                return self._greet(Peer(connection, session, message, grant))
             if peer is None:
-                return self._refuse(identity, sender, "this connection has no session; start with a hello")
+                return self._refuse(connection, sender, "this connection has no session; start with a hello")
             self._host.received(peer, message, sum(map(len, parts)))
         except MalformedError as error:
             self._authenticator.rejected["malformed"] += 1
             self._warnings.warn((origin, "malformed"), f"dropped a message from {sender}: {error}")
             if peer is None:
-                self._post(identity, session.write(wire.Refusal(message=str(error)[:1000]), now))
+                self._listener.send(connection, session.write(wire.Refusal(message=str(error)[:1000]), now))
         if peer and now >= session.next_beat():
             self.send(peer, wire.BEAT)
         return None
 
     def _greet(self, peer: Peer) -> None:
         if why := self._objection(peer):
-            self._refuse(peer.identity, peer, why)
+            self._refuse(peer.connection, peer, why)
         elif self.send(peer, wire.Welcome()) and not peer.hello.probe:
-            self._peers[peer.identity] = peer
+            self._peers[peer.connection] = peer
+            self._listener.pending.discard(peer.connection)
             self._host.joined(peer)
 
     def _objection(self, peer: Peer) -> str | None:
@@ -152,29 +177,14 @@ class Port:
                 return f"key {peer.grant.name} is not for stream {stream}, only for {own}"
         return None if peer.hello.probe else self._host.objection(peer)
 
-    def _refuse(self, identity: bytes, sender: Peer | str, why: str) -> None:
+    def _refuse(self, connection: Connection, sender: Peer | str, why: str) -> None:
         self._authenticator.rejected["refused"] += 1
         self._warnings.warn((str(sender), why), f"refused {sender}: {why}")
         now = time.monotonic()
-        self._post(identity, Session(now).write(wire.Refusal(message=why[:1000]), now))
-
-    def _post(self, identity: bytes, parts: list[bytes]) -> bool:
-        try:
-            send_parts(self._socket, [identity, *parts])
-        except zmq.ZMQError as error:
-            if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
-                raise
-            return False
-        return True
+        self._listener.send(connection, Session(now).write(wire.Refusal(message=why[:1000]), now))
 
     def _remove(self, peer: Peer) -> None:
-        if self._peers.get(peer.identity) is peer:
-            del self._peers[peer.identity]
+        if self._peers.get(peer.connection) is peer:
+            del self._peers[peer.connection]
+            self._await_hello(peer.connection)
             self._host.left(peer)
-
-
-def _property(part: zmq.Frame, name: str) -> str:
-    try:
-        return str(part.get(name))
-    except zmq.ZMQError:
-        return ""

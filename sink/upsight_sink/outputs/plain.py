@@ -11,6 +11,8 @@ from upsight_common.limits import MAX_NAME_BYTES
 from upsight_common.transport import wire
 from upsight_common.transport.address import Address
 from upsight_common.transport.drops import Slot
+from upsight_sink.ingest.listener import Listener
+from upsight_sink.ingest.pending import most_pending
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.output import Output
@@ -24,6 +26,7 @@ class PlainPort(Output):
 
     def __init__(self, loop: Loop, encoders: Encoders, endpoint: str | None) -> None:
         self._loop, self._encoders, self._endpoint = loop, encoders, endpoint
+        self._listener: Listener | None = None
         self._topics: set[bytes] = set()
         self._encoding: dict[str, Slot] = {}
         """The streams that have a frame with the encoder, and the frame that is next."""
@@ -32,10 +35,20 @@ class PlainPort(Output):
         if self._endpoint:
             self._socket = self._loop.socket(zmq.XPUB)
             self._socket.sndhwm, self._socket.maxmsgsize = QUEUE, 4 * MAX_NAME_BYTES
-            self._loop.listen(self._socket, Address.parse(self._endpoint), self._hear)
+            self._listener = Listener(self._loop, self._socket, self._hear)
+            self._listener.open(Address.parse(self._endpoint))
+
+    def tick(self, now: float) -> None:
+        """There are no keys here: a subscriber may stay once it has shaken hands, if there is room."""
+        if listener := self._listener:
+            room = most_pending() - len(listener.connections) + len(listener.pending)
+            for connection in [each for each in listener.pending if each.meter.parts][:room]:
+                listener.pending.discard(connection)
+            listener.tick(now)
 
     def finished(self, frame: Frame) -> None:
-        if not (self._topics and any(map(_topic(frame).startswith, self._topics))):
+        topic = _topic(frame)
+        if not (self._topics and any(topic[:end] in self._topics for end in range(len(topic) + 1))):
             return
         frame = frame.with_only(frame.main_role)
         if frame.stream in self._encoding:
