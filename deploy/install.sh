@@ -22,6 +22,13 @@ need() {
     "$python" -c "import $1" 2>/dev/null || missing="$missing $2"
 }
 
+need_packages() {
+    for package; do
+        dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null | grep --quiet '^installed' ||
+            missing="$missing $package"
+    done
+}
+
 install_system_packages() {
     missing=
     need ensurepip python3-venv
@@ -30,7 +37,16 @@ install_system_packages() {
         need cv2 python3-opencv
         need zmq python3-zmq
         need msgpack python3-msgpack
+        # PyPI has no 32-bit wheels of these.
+        if [ "$(getconf LONG_BIT)" = 32 ]; then
+            need zstandard python3-zstandard
+            need lz4 python3-lz4
+        fi
         if [ -e /etc/rpi-issue ]; then need picamera2 python3-picamera2; fi
+        if grep --quiet --no-messages -e brcm,bcm283 -e brcm,bcm2711 -e nvidia,tegra /proc/device-tree/compatible; then
+            need gi python3-gi
+            need_packages gir1.2-gstreamer-1.0 gstreamer1.0-plugins-base gstreamer1.0-plugins-good gstreamer1.0-tools
+        fi
     fi
     if [ -n "$missing" ]; then
         [ "$(id -u)" = 0 ] || fail "first run: sudo apt-get install$missing"
@@ -44,8 +60,12 @@ install_program() {
     # A node needs the system's NumPy, since Picamera2 and OpenCV were built against it.
     if [ "$role" = node ]; then
         "$python" -m venv --system-site-packages "$prefix"
-        "$prefix/bin/pip" install --quiet --requirement "$here/node-requirements.txt"
+        # An older pip lets the system's packages into its builds, where Ubuntu 22.04's `packaging` is too old.
+        "$prefix/bin/pip" install --quiet 'pip>=23'
+        "$prefix/bin/pip" install --quiet --prefer-binary --requirement "$here/node-requirements.txt"
         "$prefix/bin/pip" install --quiet --no-deps "$here/.."
+        "$prefix/bin/python" -c "import av, sys; sys.exit('libx264' not in av.codecs_available)" ||
+            echo "install.sh: this PyAV has no libx264. Without a hardware encoder, use codec jpeg or a 64-bit system" >&2
     else
         "$python" -m venv "$prefix"
         "$prefix/bin/pip" install --quiet "$here/.."
@@ -59,6 +79,8 @@ example() {
 
 install_service() {
     user=upsight-$role
+    # A unit does not start if it names a group that the system lacks.
+    for group in video render plugdev; do groupadd --system --force "$group"; done
     # Where both are installed, the command is the sink's, which has everything.
     if [ "$role" = sink ] || [ ! -e /usr/local/bin/upsight ]; then ln -sf "$prefix/bin/upsight" /usr/local/bin/upsight; fi
     if [ "$role" = node ]; then
