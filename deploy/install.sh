@@ -62,7 +62,7 @@ install_program() {
         "$python" -m venv --system-site-packages "$prefix"
         # An older pip lets the system's packages into its builds, where Ubuntu 22.04's `packaging` is too old.
         "$prefix/bin/pip" install --quiet 'pip>=23'
-        "$prefix/bin/pip" install --quiet --prefer-binary --requirement "$here/node-requirements.txt"
+        "$prefix/bin/pip" install --quiet --no-warn-conflicts --prefer-binary --requirement "$here/node-requirements.txt"
         "$prefix/bin/pip" install --quiet --no-deps "$here/.."
         "$prefix/bin/python" -c "import av, sys; sys.exit('libx264' not in av.codecs_available)" ||
             echo "install.sh: this PyAV has no libx264. Without a hardware encoder, use codec jpeg or a 64-bit system" >&2
