@@ -42,6 +42,16 @@ def test_a_unit_is_sound_and_hardened(tmp_path, unit):
     run("systemd-analyze", "security", "--offline=true", "--threshold=25", copy)
 
 
+@pytest.mark.parametrize("unit", ["upsight-sink.service", "upsight-node@.service"])
+def test_a_units_sandbox_hides_no_camera_or_gpu(unit):
+    settings = dict(re.findall(r"^(\w+)=(.*)", (DEPLOY / unit).read_text(), re.MULTILINE))
+    assert not settings.keys() & {"PrivateDevices", "ProtectClock", "DeviceAllow"}
+    assert {"video", "render"} <= set(settings["SupplementaryGroups"].split())
+    if "node" in unit:
+        assert not settings.keys() & {"PrivateTmp", "BindPaths"}
+        assert "nvargus-daemon.service" in settings["After"]
+
+
 @needs("shellcheck")
 def test_the_scripts_pass_shellcheck():
     assert run("shellcheck", *DEPLOY.rglob("*.sh")) == ""
