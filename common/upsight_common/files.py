@@ -1,11 +1,14 @@
-"""Images and depth maps on disk, read with what a node has: OpenCV and NumPy."""
+"""Images and depth maps on disk, and what every reader and writer of files needs."""
 
+import logging
 import os
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -13,9 +16,22 @@ from natsort import natsorted, ns
 
 from upsight_common.errors import InputError
 from upsight_common.geometry.depth import Depth, DepthUnit
-from upsight_common.images import Image, check_image
+from upsight_common.images import Image
 
-IMAGE_SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+if TYPE_CHECKING:
+    from upsight_common.image_files.file_image import FileImage
+
+log = logging.getLogger(__name__)
+
+IMAGE_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".jfif", ".jpe", ".jpeg", ".jpg"),
+    *(".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+)
+UNREAD_IMAGE_SUFFIXES = (
+    *(".heic", ".heif", ".jxl", ".exr", ".hdr", ".psd", ".svg"),
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"),
+)
+"""FFmpeg would take a tile or a preview of these for the image."""
 MAP_SUFFIXES = (".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff")
 
 
@@ -24,24 +40,57 @@ def expand_home(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def is_image(path: Path) -> bool:
+    """Whether a file is read as a still image, and not as a video."""
+    suffix = path.suffix.lower()
+    if suffix in UNREAD_IMAGE_SUFFIXES:
+        raise InputError(f"{path}: {suffix} images are not read: save it as PNG, TIFF or JPEG")
+    if suffix == ".gif":
+        from upsight_common.image_files.reading import is_animation
+
+        with naming(path):
+            return not is_animation(path)
+    return suffix in IMAGE_SUFFIXES
+
+
 def list_images(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    """The folder's images, frame2 before frame10. Hidden and other files are passed over."""
+    """The folder's images, frame2 before frame10. What else it holds is counted in a warning."""
+    found, others = [], Counter[str]()
     with naming(folder):
-        found = [
-            path
-            for path in folder.iterdir()
-            if path.suffix.lower() in suffixes and not path.name.startswith(".") and path.is_file()
-        ]
+        for path in folder.iterdir():
+            if path.name.startswith("."):
+                continue
+            if path.is_dir():
+                others["subfolder"] += 1
+            elif path.suffix.lower() in suffixes:
+                found.append(path)
+            else:
+                others[f"{path.suffix.lower() or 'other'} file"] += 1
+    rest = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in sorted(others.items()))
     if not found:
-        raise InputError(f"{folder} holds no {', '.join(suffixes)} files")
+        raise InputError(f"{folder} holds no {', '.join(suffixes)} files{f', only {rest}' * bool(rest)}")
+    if rest:
+        log.warning("%s: passing over %s", folder, rest)
     return natsorted(found, key=lambda path: (path.stem, path.suffix), alg=ns.IGNORECASE)
 
 
-def read_image(path: Path) -> Image:
-    """Grey or BGR, 8 or 16 bits, upright, without alpha."""
+def load_image(path: Path) -> "FileImage":
+    from upsight_common.image_files.reading import decode_image
+
     with naming(path):
-        picture = decode(path, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-        return check_image(picture, "the image", ("uint8", "uint16"))
+        return decode_image(path)
+
+
+def read_image(path: Path) -> Image:
+    """Grey or BGR, 8 or 16 bits, as a viewer shows it over white."""
+    return load_image(path).in_srgb().opaque().image
+
+
+def save_image(image: "FileImage", path: Path) -> None:
+    from upsight_common.image_files.writing import encode_image
+
+    with replacing(path) as draft, naming(path):
+        encode_image(image, draft)
 
 
 def read_map(path: Path) -> Image:
@@ -53,7 +102,7 @@ def read_map(path: Path) -> Image:
         elif path.suffix.lower() == ".pfm":
             values = _read_pfm(path)
         else:
-            values = decode(path, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+            values = _read_samples(path)
         if values.ndim == 3 and values.shape[2] in (1, 3):
             if not all(np.array_equal(values[..., 0].T, plane, equal_nan=True) for plane in values.T):
                 raise InputError("this is a colour image, not a map of numbers")
@@ -67,15 +116,6 @@ def read_depth(
     values = read_map(path)
     with naming(path):
         return replace(Depth.of(values, unit, limits), step=step)
-
-
-def decode(path: Path, flags: int) -> Image:
-    # cv2.imread cannot open names with accents on Windows, and does not say why it failed.
-    encoded = np.fromfile(path, np.uint8)
-    picture = cv2.imdecode(encoded, flags) if encoded.size else None
-    if picture is None:
-        raise InputError("not an image, or a damaged one")
-    return picture
 
 
 @contextmanager
@@ -115,6 +155,15 @@ def refuse_overwriting(outputs: Collection[Path], inputs: Collection[Path]) -> N
     for output in outputs:
         if output.resolve().exists() and identity(output.resolve()) in protected:
             raise InputError(f"{output} is an input and would be overwritten: choose another output")
+
+
+def _read_samples(path: Path) -> Image:
+    # cv2.imread cannot open names with accents on Windows, and does not say why it failed.
+    encoded = np.fromfile(path, np.uint8)
+    samples = cv2.imdecode(encoded, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if encoded.size else None
+    if samples is None:
+        raise InputError("not an image, or a damaged one")
+    return samples
 
 
 def _read_pfm(path: Path) -> Image:

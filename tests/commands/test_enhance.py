@@ -12,13 +12,14 @@ import upsight
 from tests.scenes import BARREL, camera, photograph, room
 from upsight_common.calibration import native, read_rig
 from upsight_common.degradation import Degradation
-from upsight_common.files import read_map
+from upsight_common.files import load_image, read_map, save_image
 from upsight_common.geometry.rig import Rig
+from upsight_common.image_files.file_image import FileImage
 from upsight_common.images import quantize
-from upsight_sink.offline.images import Bitmap, load_image, save_image
+from upsight_common.media.frame import VideoFrame
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8), (37, 23))
-ALPHA = np.tile(np.linspace(0, 255, 37).astype(np.uint8), (23, 1))
+ALPHA = np.tile(np.linspace(1, 255, 37).astype(np.uint8), (23, 1))
 BGR = np.ascontiguousarray(RGB[..., ::-1])
 DEEP = np.dstack([BGR, ALPHA]).astype(np.uint16) * 251 + 7
 
@@ -85,7 +86,7 @@ def test_a_folder_as_people_have_it(enhance, tmp_path):
 def test_formats_keep_what_they_can_hold(tmp_path):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     for name in ("a.tif", "a.webp", "a.jpg"):
-        save_image(Bitmap(DEEP[..., :3], DEEP[..., 3], profile), tmp_path / name)
+        save_image(FileImage(VideoFrame.of(DEEP[..., :3]), DEEP[..., 3], profile), tmp_path / name)
     tiff, webp, jpeg = (load_image(tmp_path / name) for name in ("a.tif", "a.webp", "a.jpg"))
     np.testing.assert_array_equal(np.dstack([tiff.image, tiff.alpha]), DEEP)
     np.testing.assert_array_equal(webp.alpha, quantize(DEEP[..., 3] / 257))
@@ -184,3 +185,11 @@ def test_a_contradicted_rig_is_named_and_not_used(enhance, rig, cameras, unit, c
     report = enhance(*rig_flags(rig, cameras, "r"), *depth, method="live")
     assert cause in report
     assert "matched reference" in report
+
+
+def test_what_transparency_hides_leaves_no_ring(enhance, tmp_path):
+    cv2.imwrite(
+        str(tmp_path / "disc.png"), cv2.circle(np.zeros((32, 32, 4), np.uint8), (16, 16), 9, [255] * 4, -1)
+    )
+    enhance("disc.png", "-o", "out.png")
+    assert load_image(tmp_path / "out.png").opaque().image.min() == 255

@@ -116,19 +116,22 @@ def test_pictures_become_a_video_in_natural_order_and_back(tmp_path):
     assert "would be mixed" in enhance(tmp_path / "out.mp4", "-o", tmp_path / "frames").stderr
 
 
-@pytest.mark.parametrize("fault", ["cut off", "fewer frames"])
-def test_a_failure_halfway_leaves_the_earlier_output_alone(tmp_path, fault):
-    source, output = record(tmp_path / "in.mp4", "mpeg4", movflags="+faststart"), tmp_path / "out/video.mp4"
-    reference = record(
-        tmp_path / "reference.mp4", size=(128, 96), ticks=range(15 if fault == "cut off" else 9)
-    )
-    if fault == "cut off":
-        source.write_bytes(source.read_bytes()[:-100])
+def test_a_failure_halfway_leaves_the_earlier_output_alone(tmp_path):
+    source, output = record(tmp_path / "in.mp4", "mpeg4"), tmp_path / "out/video.mp4"
+    reference = record(tmp_path / "reference.mp4", size=(128, 96), ticks=range(9))
     output.parent.mkdir()
     output.write_text("earlier")
     result = enhance(source, "-o", output, "--reference", reference)
-    assert (result.returncode, fault in result.stderr) == (1, True), result.stderr
+    assert (result.returncode, "fewer frames" in result.stderr) == (1, True), result.stderr
     assert [path.read_text() for path in output.parent.iterdir()] == ["earlier"]
+
+
+def test_a_cut_video_yields_what_is_left_and_status_1(tmp_path):
+    source = record(tmp_path / "in.mp4", "mpeg4", movflags="+faststart")
+    source.write_bytes(source.read_bytes()[:-100])
+    result = enhance(source, "-o", tmp_path / "out.mp4")
+    assert (result.returncode, "in.mp4 is damaged at 0.4 s" in result.stderr) == (1, True), result.stderr
+    assert numbers(played(tmp_path / "out.mp4")[0]) == list(range(12))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

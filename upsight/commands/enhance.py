@@ -23,7 +23,7 @@ GUIDANCE = {
 
 
 def _rig_option(help: str, metavar: str = "FILE") -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="With a sharper view from another camera")
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="With a reference from another camera")
 
 
 def enhance(
@@ -32,7 +32,7 @@ def enhance(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="An image, a folder, or an .mp4 or .webm.")],
     scale: Annotated[
-        int | None, typer.Option(min=2, max=4, help="By default 2, or what the reference's size implies.")
+        int | None, typer.Option(min=1, max=4, help="By default 2, or what the reference's size implies.")
     ] = None,
     method: Annotated[str, typer.Option(help="live, best, paper or bicubic.")] = "live",
     blur: Annotated[
@@ -45,14 +45,15 @@ def enhance(
         bool, typer.Option("--separate", help="A folder's images are not successive frames of one camera.")
     ] = False,
     rate: Annotated[
-        float, typer.Option(min=0.01, max=1000, help="Frames a second, for images to video.")
-    ] = 30,
+        float | None,
+        typer.Option(min=0.01, max=1000, help="Frames a second of images (30), or of a video without times."),
+    ] = None,
     stream: Annotated[str | None, typer.Option(help="Which, if a recording has several.")] = None,
     device: Device = None,
     ray: Ray = None,
     reference: Annotated[
         list[Path] | None,
-        _rig_option("That view: an image, folder, video, or stream of IN. Repeat it for two."),
+        _rig_option("An image, folder, video, or stream of IN. Repeat it for two."),
     ] = None,
     disparity: Annotated[
         list[Path] | None, _rig_option("Of IN, in output pixels: x in the reference = x - disparity.")
@@ -91,8 +92,8 @@ def enhance(
     """
     from upsight_common.recording import is_recording
     from upsight_sink.offline.footage import open_footage
-    from upsight_sink.offline.guide import Guide, Maps
-    from upsight_sink.offline.job import Job, Recipe
+    from upsight_sink.offline.job import Job, JobSettings
+    from upsight_sink.offline.references import DepthMaps, ReferenceFootage
     from upsight_sink.sr.runtime.device import CPU
 
     views, device = reference or [], device or CPU
@@ -131,13 +132,13 @@ def enhance(
 
     limits = two_numbers(depth_range, "--depth-range", "0.5,10") if depth_range else None
 
-    def maps(path: Path | None, unit: Any) -> Maps | None:
-        return Maps(path, unit, limits, depth_step) if path else None
+    def maps(path: Path | None, unit: Any) -> DepthMaps | None:
+        return DepthMaps(path, unit, limits, depth_step) if path else None
 
-    footage = open_footage(source)
+    footage = open_footage(source, rate)
     pairs = _camera_pairs(calibration, calibration_unit, cameras, len(views)) if calibration else None
-    guides = [
-        Guide(
+    references = [
+        ReferenceFootage(
             footage,
             open_footage(view),
             pairs[index] if pairs else None,
@@ -148,8 +149,8 @@ def enhance(
         )
         for index, view in enumerate(views)
     ]
-    recipe = Recipe(scale, method, blur, noise, device, separate)
-    _follow(Job(footage, output, recipe, guides, calibration or (), rate), runner, source.name)
+    settings = JobSettings(scale, method, blur, noise, device, separate)
+    _follow(Job(footage, output, settings, references, calibration or (), rate), runner, source.name)
 
 
 def _runner(ray: str | None, device: str) -> "Runner":

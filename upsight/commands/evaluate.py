@@ -58,12 +58,13 @@ def evaluate(
     """
     from rich.console import Console
 
-    from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting
+    from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting, save_image
+    from upsight_common.image_files.file_image import FileImage
+    from upsight_common.media.frame import VideoFrame
     from upsight_sink.offline.evaluation import report
     from upsight_sink.offline.evaluation.protocol import Protocol
     from upsight_sink.offline.evaluation.run import Evaluator
     from upsight_sink.offline.evaluation.scenes import find_scenes
-    from upsight_sink.offline.images import Bitmap, save_image
     from upsight_sink.sr.method import METHODS
     from upsight_sink.sr.runtime.device import CPU
 
@@ -96,6 +97,6 @@ def evaluate(
         print(protocol)
         Console().print(report.as_table(results))
     if sheet:
-        save_image(Bitmap(report.as_sheet(results)), sheet)
+        save_image(FileImage(VideoFrame.of(report.as_sheet(results))), sheet)
     if len(results) < len(scenes):
         raise InputError(f"{len(scenes) - len(results)} of {len(scenes)} scenes could not be scored")

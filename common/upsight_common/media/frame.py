@@ -153,6 +153,12 @@ class VideoFrame:
         planes = tuple(cv2.resize(plane, each, interpolation=interpolation) for plane, each in sized)
         return VideoFrame(planes, replace(self.layout, width=size[0], height=size[1]))
 
+    def with_square_pixels(self) -> "VideoFrame":
+        """Stretched along one side, as a player shows it."""
+        (width, height), aspect = self.layout.size, float(self.layout.aspect)
+        size = round(width * max(aspect, 1)), round(height / min(aspect, 1))
+        return self.resized(size).with_layout(aspect=Fraction(1))
+
     def fitted(self, size: Size) -> "VideoFrame":
         """Cropped at the right and the bottom, or extended there by its last pixels."""
         if size == self.layout.size:

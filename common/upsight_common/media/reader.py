@@ -1,8 +1,8 @@
 """Reading video: from files, from network cameras and from FFmpeg's input devices."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -11,7 +11,7 @@ import av
 
 from upsight_common.errors import InputError
 from upsight_common.files import naming
-from upsight_common.media.damage import Damage
+from upsight_common.media.damage import Damage, Tally, tells_of_loss
 from upsight_common.media.ffmpeg import captured_log
 from upsight_common.media.packet import Codec
 from upsight_common.media.passthrough import JpegPassthrough, open_passthrough
@@ -23,7 +23,6 @@ LIVE_OPTIONS = {"analyzeduration": "1", "fpsprobesize": "0"}
 """By default FFmpeg studies a stream for seconds. The decoder learns the same from the first key frame."""
 
 _STILL = av.stream.Disposition.attached_pic | av.stream.Disposition.timed_thumbnails
-_TS_PACKET_BYTES = (188, 192, 204)
 
 
 class VideoReader:
@@ -51,7 +50,9 @@ class VideoReader:
         except InputError:
             self.close()
             raise
-        self.has_times = not self._has(av.format.Flags.no_timestamps)
+        self.has_times = not (
+            self._has(av.format.Flags.no_timestamps) or self.container.format.name.endswith("_pipe")
+        )
         stated = self.stream.guessed_rate or self.stream.average_rate or DEFAULT_RATE
         self.rate = Fraction(stated if self.has_times else rate or stated)
         self.start = Fraction(self.container.start_time or 0, av.time_base)
@@ -83,13 +84,46 @@ class VideoReader:
             passthrough=open_passthrough(self.stream, passthrough),
             aspect=aspect if aspect != context.sample_aspect_ratio else None,
         )
-        for coded in self._packets():
+        for coded in self.packets(self.stream):
             for timed in decoder.take(coded):
                 if timed is None and not self._live:
                     self._report("it begins with frames that cannot be decoded")
                 yield timed
         if not self._live:
             yield from decoder.flush()
+
+    def packets(self, stream: Any) -> Iterator[Any]:
+        """PyAV's packets of any one track. What a file lacks is noted in `damage`."""
+        report = self._report if stream is self.stream else partial(self.damage.add, None)
+        packets, tally, was_flagged = self.container.demux(stream), Tally(), False
+        while True:
+            try:
+                with captured_log() as log:
+                    coded = next(packets)
+            except av.BlockingIOError:
+                # AVFoundation does not wait for a frame.
+                sleep(0.002)
+                packets = self.container.demux(stream)
+                continue
+            except av.FFmpegError as error:
+                if self._live:
+                    raise
+                report(f"the rest cannot be read: {error.strerror}")
+                return
+            except StopIteration:
+                break
+            if is_logged := tells_of_loss(log, self.container):
+                report("data is missing")
+            if coded.size:
+                # A parser lags by a frame, so the demuxer's flag lands on the packet before the damaged one.
+                was_flagged, coded.is_corrupt = coded.is_corrupt, coded.is_corrupt or was_flagged or is_logged
+                tally.add(coded)
+                yield coded
+        if not self._live and stream is self.stream:
+            if tally.is_cut_off(stream):
+                report("it is cut off")
+            elif tally.lacks_packets(stream) or tells_of_loss(self._opening_log, self.container):
+                self.damage.add(None, "data is missing")
 
     def close(self) -> None:
         self.container.close()
@@ -102,50 +136,6 @@ class VideoReader:
 
     def _has(self, flag: Any) -> bool:
         return bool(self.container.format.flags & flag.value)
-
-    def _packets(self) -> Iterator[Any]:
-        packets, reached = self.container.demux(self.stream), 0
-        while True:
-            try:
-                with captured_log() as log:
-                    coded = next(packets, None)
-            except av.BlockingIOError:
-                # AVFoundation does not wait for a frame.
-                sleep(0.002)
-                packets = self.container.demux(self.stream)
-                continue
-            except av.FFmpegError as error:
-                if self._live:
-                    raise
-                self._report(f"the rest cannot be read: {error.strerror}")
-                return
-            if self._complaint(log):
-                self._report("data is missing")
-                if coded is not None:
-                    coded.is_corrupt = True
-            if coded is None:
-                break
-            if coded.size:
-                reached = (coded.dts or 0) + (coded.duration or 1)
-                yield coded
-        if not self._live and not self.damage:
-            if self._is_cut_off(reached):
-                self._report("it is cut off")
-            elif self._complaint(self._opening_log):
-                self.damage.add(None, "data is missing")
-
-    def _complaint(self, log: list[tuple[int, str, str]]) -> bool:
-        """Demuxers skip what is lost or garbled, and tell of it only in their log."""
-        return any(
-            name == self.container.format.name and (level <= av.logging.ERROR or "RTP: missed" in text)
-            for level, name, text in log
-        )
-
-    def _is_cut_off(self, reached: int) -> bool:
-        """For the formats whose demuxers take any end for the true one."""
-        if self.container.format.name == "mpegts":
-            return all((self.container.size or 0) % size for size in _TS_PACKET_BYTES)
-        return self.container.format.name == "avi" and reached < self.stream.frames - self.rate
 
     def _place(self, item: Any) -> Fraction:
         ticks = item.pts if self.has_times else None
@@ -160,15 +150,16 @@ class VideoReader:
         self.damage.add(self._timeline.end, cause)
 
 
-@contextmanager
-def reading_file(path: Path, rate: float | None = None) -> Iterator[VideoReader]:
-    """A reader whose errors name `path`."""
-    stated = Fraction(rate).limit_denominator(1001) if rate else None
+def open_video_file(path: Path, rate: float | None = None) -> VideoReader:
+    """A file that holds at least one frame, or an error that names it."""
+    # FFmpeg would read a relative name such as "12:30.mp4" as a protocol.
+    address, stated = str(path.absolute()), Fraction(rate).limit_denominator(1001) if rate else None
     with naming(path):
         try:
-            # FFmpeg would read a relative name such as "12:30.mp4" as a protocol.
-            with VideoReader(str(path.absolute()), rate=stated) as reader:
-                yield reader
+            with VideoReader(address) as trial:
+                if not any(trial.read()):
+                    raise InputError("holds no frame that can be decoded")
+            return VideoReader(address, rate=stated)
         except av.FFmpegError as error:
             if isinstance(error, OSError):
                 raise
@@ -189,6 +180,9 @@ def read_jpegs(images: Iterable[bytes], passthrough: Collection[Codec]) -> Itera
 
 
 def _main_track(container: Any) -> Any:
+    # FFmpeg would offer one of its tiles.
+    if container.metadata.get("major_brand") in ("heic", "heix", "mif1"):
+        raise InputError("is a HEIF image, which is not read: save it as PNG, TIFF or JPEG")
     tracks = [track for track in container.streams.video if not track.disposition & _STILL]
     # FFmpeg would draw a text file as a terminal shows it.
     if not tracks or container.format.name == "tty":

@@ -55,12 +55,15 @@ class TrackDecoder:
         """None stands for a frame that is lost in the wait for a key frame."""
         if coded.is_corrupt:
             self._damaged("data is missing")
+            if self._live:
+                yield None
+                return
         if self._passthrough and (packet := self._passthrough.take(coded)):
             self._passed_pts = coded.pts
             yield TimedFrame(packet, self._place(coded))
             return
         self._catch_up()
-        if coded.is_keyframe and not (self._live and coded.is_corrupt):
+        if coded.is_keyframe:
             self._has_key, self._passed_pts = True, None
         frames = self._decode(coded)
         shown = list(self._show(frames))

@@ -8,11 +8,9 @@ from itertools import repeat
 from pathlib import Path
 
 from upsight_common.errors import InputError
-from upsight_common.files import MAP_SUFFIXES, list_images, read_depth, read_image
+from upsight_common.files import MAP_SUFFIXES, list_images, load_image, read_depth
 from upsight_common.geometry.depth import Depth
-from upsight_common.images import grey_level, quantize
 from upsight_common.logs import RateLimitedLog
-from upsight_common.media.frame import VideoFrame
 from upsight_node.sources.source import Capture, Captures, Playback, Source, SourceOptions
 
 log = logging.getLogger(__name__)
@@ -20,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def open_source(address: str, options: SourceOptions) -> Source:
     path = Path(address)
-    pictures = list_images(path) if path.is_dir() else [path]
+    images = list_images(path) if path.is_dir() else [path]
     maps = list_maps(options)
     if options.depth and options.depth.is_dir() and options.depth.samefile(path):
         # Recordings of depth cameras often keep both in one folder: 0001.color.png, 0001.depth.png.
@@ -28,25 +26,23 @@ def open_source(address: str, options: SourceOptions) -> Source:
             file for file in maps if "depth" in file.name.lower() or file.suffix.lower() in (".npy", ".pfm")
         ]
         taken = set(maps)
-        pictures = [file for file in pictures if file not in taken]
-    if options.depth and len(maps) not in (1, len(pictures)):
-        raise InputError(f"{path} has {len(pictures)} images, but {options.depth} has {len(maps)} depth maps")
+        images = [file for file in images if file not in taken]
+    if options.depth and len(maps) not in (1, len(images)):
+        raise InputError(f"{path} has {len(images)} images, but {options.depth} has {len(maps)} depth maps")
 
-    complaints = RateLimitedLog(log)
+    warnings = RateLimitedLog(log)
 
     def play() -> Captures:
         damaged = 0
-        for file, depth in zip(pictures, read_maps(maps, options, complaints), strict=False):
+        for file, depth in zip(images, read_maps(maps, options, warnings), strict=False):
             try:
-                picture = read_image(file)
+                frame = load_image(file).displayed()
             except InputError as error:
-                if (damaged := damaged + 1) == len(pictures):
+                if (damaged := damaged + 1) == len(images):
                     raise
-                complaints.warn(file, f"{error}; passing over it")
+                warnings.warn(file, f"{error}; passing over it")
                 continue
-            if picture.dtype != "uint8":
-                picture = quantize(picture / grey_level(picture))
-            yield Capture(VideoFrame.of(picture), time.time(), depth=depth)
+            yield Capture(frame, time.time(), depth=depth)
 
     return Playback(play, loop=options.loop)
 
@@ -57,7 +53,7 @@ def list_maps(options: SourceOptions) -> list[Path]:
     return list_images(options.depth, MAP_SUFFIXES) if options.depth.is_dir() else [options.depth]
 
 
-def read_maps(maps: list[Path], options: SourceOptions, complaints: RateLimitedLog) -> Iterator[Depth | None]:
+def read_maps(maps: list[Path], options: SourceOptions, warnings: RateLimitedLog) -> Iterator[Depth | None]:
     """The depth of each frame in turn. A single map serves them all."""
     read = partial(read_depth, unit=options.depth_unit, limits=options.depth_range, step=options.depth_step)
     # The first must be sound, so that a wrong unit or a wrong folder is an error.
@@ -67,5 +63,5 @@ def read_maps(maps: list[Path], options: SourceOptions, complaints: RateLimitedL
         try:
             yield read(file)
         except InputError as error:
-            complaints.warn(file, f"{error}; its frame goes without depth")
+            warnings.warn(file, f"{error}; its frame goes without depth")
             yield None

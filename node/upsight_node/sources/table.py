@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from upsight_common.errors import InputError
-from upsight_common.files import IMAGE_SUFFIXES, expand_home
+from upsight_common.files import expand_home, is_image
 from upsight_common.logs import redact
 from upsight_common.recording import is_recording
 from upsight_node.sources.source import Source, SourceOptions
@@ -44,7 +44,7 @@ def choose(text: str) -> tuple[str, str]:
     if text and path.is_dir():
         return "folder", str(path)
     if path.is_file():
-        return "folder" if path.suffix.lower() in IMAGE_SUFFIXES else "video", str(path)
+        return "folder" if is_image(path) else "video", str(path)
     raise InputError(
         f"there is no file or folder {redact(text)!r}. A source can also be a camera index, /dev/videoN, "
         f"rtsp://..., http://..., {', '.join(DEVICES.values())}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from upsight_common.errors import InputError
 from upsight_common.logs import RateLimitedLog
-from upsight_common.media.reader import reading_file
+from upsight_common.media.reader import open_video_file
 from upsight_node.sources.folder import list_maps, read_maps
 from upsight_node.sources.source import Capture, Captures, Playback, Source, SourceOptions
 
@@ -15,16 +15,15 @@ log = logging.getLogger(__name__)
 
 def open_source(address: str, options: SourceOptions) -> Source:
     path, maps, warnings = Path(address), list_maps(options), RateLimitedLog(log)
-    with reading_file(path) as trial:
-        if not any(trial.read()):
-            raise InputError("holds no frame that can be decoded")
+    with open_video_file(path) as video:
+        rate = float(video.rate)
 
     def play() -> Captures:
         depths = read_maps(maps, options, warnings)
-        with reading_file(path) as reader:
+        with open_video_file(path) as reader:
             for number, timed in enumerate(filter(None, reader.read(options.passthrough))):
                 if number == len(maps) > 1:
-                    raise InputError(f"has more frames than the {len(maps)} maps in {options.depth}")
+                    raise InputError(f"{path} has more frames than the {len(maps)} maps in {options.depth}")
                 yield Capture(timed.frame, time.time(), depth=next(depths))
         if reader.damage:
             message = f"{path} is {reader.damage}; all that can be decoded was played"
@@ -32,4 +31,4 @@ def open_source(address: str, options: SourceOptions) -> Source:
                 raise InputError(message)
             warnings.warn("damage", message)
 
-    return Playback(play, float(trial.rate), options.loop)
+    return Playback(play, rate, options.loop)

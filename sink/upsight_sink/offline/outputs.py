@@ -5,20 +5,20 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from fractions import Fraction
-from itertools import count
 from pathlib import Path
 from typing import TypeAlias
 
 from upsight_common.errors import InputError
-from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting
+from upsight_common.files import IMAGE_SUFFIXES, refuse_overwriting, save_image
+from upsight_common.image_files.file_image import FileImage
+from upsight_common.media.writer import CONTAINERS, writing_video
 from upsight_sink.offline.footage import Footage
-from upsight_sink.offline.images import Bitmap, save_image
 from upsight_sink.sr.runtime.workers import usable_cores
 
-Write: TypeAlias = Callable[[str, Fraction | None, Bitmap], None]
-"""Takes a frame's name and time, as an `Entry` has them."""
+Write: TypeAlias = Callable[[str, Fraction, FileImage], None]
+"""Takes a frame's file name, and its time in seconds."""
 
-VIDEO_SUFFIXES = (".mp4", ".webm", ".mkv", ".mov", ".m4v")
+VIDEO_SUFFIXES = tuple(CONTAINERS)
 MOST_WRITERS = 4
 """Compressing a PNG takes two or three times as long as `live` takes to make it."""
 
@@ -31,15 +31,10 @@ def is_video(path: Path) -> bool:
 def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: float) -> Iterator[Write]:
     """Everything that can be refused is refused here, before any work is done."""
     if is_video(path):
-        from upsight_sink.offline.video_output import writing_video
-
         refuse_overwriting([path], inputs)
         pace = footage.video.rate if footage.video else Fraction(rate).limit_denominator(1001)
-        times = (number / pace for number in count())
         with writing_video(path, pace, footage.video) as video, _in_background(1) as later:
-            yield lambda name, time, bitmap: later(
-                lambda: video.write(bitmap.opaque().in_8_bits().image, next(times) if time is None else time)
-            )
+            yield lambda name, time, image: later(lambda: video.write(image.displayed(), time))
         return
     place = _image_places(path, footage)
     refuse_overwriting([place(file.name) for file in footage.files], inputs)
@@ -48,7 +43,7 @@ def open_output(path: Path, footage: Footage, inputs: Collection[Path], rate: fl
             f"{path} holds a video's frames, which would be mixed with these; name another folder"
         )
     with _in_background(min(usable_cores(), MOST_WRITERS)) as later:
-        yield lambda name, time, bitmap: later(lambda: save_image(bitmap, place(name)))
+        yield lambda name, time, image: later(lambda: save_image(image, place(name)))
 
 
 def _image_places(path: Path, footage: Footage) -> Callable[[str], Path]:

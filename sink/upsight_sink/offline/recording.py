@@ -11,11 +11,12 @@ from pathlib import Path
 
 from upsight_common.errors import InputError, MalformedError
 from upsight_common.frames import Frame, Treatment
+from upsight_common.image_files.file_image import FileImage
 from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
 from upsight_common.recording.reader import Recording
 from upsight_common.settings import Settings
 from upsight_sink.offline.footage import Footage, frame_name
-from upsight_sink.offline.images import Bitmap
 from upsight_sink.offline.outputs import open_output
 from upsight_sink.offline.runner import Runner
 from upsight_sink.pipeline.restorer import Restorer, camera_pairs
@@ -79,7 +80,7 @@ class RecordingJob:
                 unpaired += not frame.is_paired
                 if frame.is_paired or not self.report:
                     self.report = frame.treatment
-                write(frame_name(number), time, Bitmap(frame.image))
+                write(frame_name(number), time, FileImage(VideoFrame.of(frame.image)))
                 yield frame_name(number)
             if not number:
                 raise InputError(f"no frame of {self.stream} in {recording.path} can be read")

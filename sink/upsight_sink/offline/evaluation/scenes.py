@@ -11,8 +11,8 @@ from upsight_common.errors import InputError
 from upsight_common.files import IMAGE_SUFFIXES, MAP_SUFFIXES, naming
 from upsight_common.images import Image
 from upsight_sink.offline.footage import Footage, open_footage
-from upsight_sink.offline.guide import Guide, Maps
 from upsight_sink.offline.outputs import VIDEO_SUFFIXES
+from upsight_sink.offline.references import DepthMaps, ReferenceFootage
 from upsight_sink.sr.reference import Reference
 
 CLIP_SUFFIXES = ".avi", *VIDEO_SUFFIXES
@@ -37,21 +37,23 @@ class Scene:
 
     @property
     def files(self) -> list[Path]:
-        footage, guide = self._open()
-        return footage.files + (guide.files if guide else [])
+        footage, references = self._open()
+        return footage.files + (references.files if references else [])
 
     def frames(self, most: int) -> Iterator[tuple[Image, Reference | None]]:
-        footage, guide = self._open()
+        footage, references = self._open()
         for frame in islice(footage.frames, most):
-            reference: Callable[[], Reference | None] = guide.advance() if guide else lambda: None
+            reference: Callable[[], Reference | None] = references.advance() if references else lambda: None
             yield frame.load().opaque().image, reference()
+        if footage.damage:
+            raise InputError(footage.damage)
 
-    def _open(self) -> tuple[Footage, Guide | None]:
+    def _open(self) -> tuple[Footage, ReferenceFootage | None]:
         footage = open_footage(self.truth)
         if self.reference is None:
             return footage, None
-        disparity = Maps(self.disparity, "disparity") if self.disparity else None
-        return footage, Guide(footage, open_footage(self.reference), low_depth=disparity)
+        disparity = DepthMaps(self.disparity, "disparity") if self.disparity else None
+        return footage, ReferenceFootage(footage, open_footage(self.reference), low_depth=disparity)
 
 
 def find_scenes(path: Path, sequence: bool = False) -> list[Scene]:

@@ -1,4 +1,4 @@
-"""A reference view on disk, with its cameras and depth, in step with the frames that it guides."""
+"""References on disk, with their cameras and depth, in step with the frames that they serve."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ from upsight_common.errors import InputError
 from upsight_common.files import MAP_SUFFIXES, list_images, read_depth
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.geometry.pair import CameraPair
-from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
 from upsight_sink.offline.footage import Footage
 from upsight_sink.sr.reference import Reference
 
@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Maps:
+class DepthMaps:
     """One depth map for all frames, or a folder with one for each."""
 
     path: Path
@@ -39,30 +39,30 @@ class Maps:
         return _in_step(self.path, loaders, len(loaders), frames)
 
 
-class Guide:
+class ReferenceFootage:
     def __init__(
         self,
         frames: Footage,
-        view: Footage,
+        footage: Footage,
         cameras: CameraPair | None = None,
-        low_depth: Maps | None = None,
-        depth: Maps | None = None,
+        low_depth: DepthMaps | None = None,
+        depth: DepthMaps | None = None,
     ) -> None:
-        self._view, self._frames, self._cameras = view, frames, cameras
-        count = None if view.video else view.count
-        self._pictures = _in_step(view.path, (frame.load for frame in view.frames), count, frames)
+        self.footage, self._frames, self._cameras = footage, frames, cameras
+        count = None if footage.video else footage.count
+        self._images = _in_step(footage.path, (frame.load for frame in footage.frames), count, frames)
         self._depths: list[Iterator[Callable[[], Depth | None]]] = [
             maps.loaders(frames) if maps else repeat(lambda: None) for maps in (low_depth, depth)
         ]
         self._trusted: bool | None = None
-        self.files = view.files + [file for maps in (low_depth, depth) if maps for file in maps.files]
+        self.files = footage.files + [file for maps in (low_depth, depth) if maps for file in maps.files]
 
     def advance(self) -> Callable[[], Reference]:
         """Move on by one frame, whether or not that frame is then loaded."""
-        picture, (low_depth, depth) = next(self._pictures), map(next, self._depths)
-        return lambda: Reference(picture().image, None, self._cameras, low_depth(), depth())
+        image, (low_depth, depth) = next(self._images), map(next, self._depths)
+        return lambda: Reference(image().frame, None, self._cameras, low_depth(), depth())
 
-    def checked(self, reference: Reference, low: Image, scale: int) -> Reference:
+    def checked(self, reference: Reference, low: VideoFrame, scale: int) -> Reference:
         """The reference, without its geometry if the first frame contradicts that."""
         if self._trusted is None:
             if not reference.has_geometry and (reference.low_depth or reference.depth):
@@ -70,7 +70,7 @@ class Guide:
             reason = reference.contradiction(low, scale)
             self._trusted = reason is None
             if reason:
-                log.warning("%s. %s is matched from the images instead.", reason, self._view.path)
+                log.warning("%s. %s is matched from the images instead.", reason, self.footage.path)
         return reference if self._trusted else Reference(reference.image)
 
 
