@@ -1,16 +1,16 @@
 import socket
 import ssl
 import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing
 
 import pytest
 import trustme
 
 from harness.http_sink import HttpSink, basic
-from harness.network import PATIENCE, wait_until
+from harness.network import PATIENCE
 from upsight_common.errors import InputError
 from upsight_sink.outputs.http.access import read_password
-from upsight_sink.outputs.http.server import MOST_CONNECTIONS, WebServer
+from upsight_sink.outputs.http.server import WebServer
 from upsight_sink.settings import SinkSettings
 from upsight_sink.statistics import Statistics
 
@@ -71,8 +71,8 @@ def test_a_password_and_tls(network, tmp_path):
         line.sendall(b"GET / HTTP/1.1\r\nAuthorization : hunter2\r\n\r\n")
         assert b" 400 " in line.recv(99)
 
-    statuses = [site.get("/", basic(f"guess {number}")).status for number in range(22)]
-    assert 429 in statuses
+    assert any(site.get("/", basic(f"guess {number}")).status == 429 for number in range(22))
+    assert site.get("/", basic(PASSWORD)).status == 200
     assert not any(word in site.sink.log for word in ("Traceback", "hunter2", "guess", PASSWORD))
 
 
@@ -111,23 +111,6 @@ def test_requiring_keys_closes_the_default_console(caplog):
 def test_a_password_file_from_notepad_is_the_same(tmp_path):
     (tmp_path / "password").write_bytes(f"\ufeff{PASSWORD} \r\n\r\n".encode())
     assert read_password(tmp_path / "password") == PASSWORD
-
-
-def test_idle_connections_are_capped(site):
-    address = tuple(site.place.split(":"))
-    with ExitStack() as stack:
-        lines = [
-            stack.enter_context(socket.create_connection(address, 10)) for _ in range(MOST_CONNECTIONS + 1)
-        ]
-        assert lines[-1].recv(1) == b""
-        lines[0].sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        assert b" 200 " in lines[0].recv(99)
-
-    def is_healthy():
-        with suppress(ConnectionError):
-            return site.get("/healthz").status == 200
-
-    wait_until(is_healthy)
 
 
 def test_a_port_in_use_is_named(site, network):

@@ -4,8 +4,6 @@ import ipaddress
 import os
 import re
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,29 +42,29 @@ class Address:
     def is_ipv6(self) -> bool:
         return self.endpoint.startswith("tcp://[")
 
-    @contextmanager
-    def listen(self) -> Iterator[socket.socket]:
+    def listen(self) -> socket.socket:
         """A socket of the system's own, bound as ZeroMQ would bind it."""
         scheme, _, place = self.endpoint.partition("://")
-        if scheme == "tcp":
-            host, _, port = place.rpartition(":")
-            with socket.create_server(
-                (host.strip("[]"), int(port)),
-                family=socket.AF_INET6 if self.is_ipv6 else socket.AF_INET,
-                backlog=socket.SOMAXCONN,
-                dualstack_ipv6=self.is_ipv6,
-            ) as server:
-                yield server
-            return
-        path = Path(place)
-        if path.is_socket():
-            path.unlink()  # A sink that was killed has left it.
-        name = re.sub("^@", "\0", place)
-        with socket.create_server(name, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as server:
-            yield server
+        if scheme == "ipc":
+            if Path(place).is_socket():
+                Path(place).unlink()  # An earlier sink has left it.
+            name = re.sub("^@", "\0", place)
+            return socket.create_server(name, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)
+        host, _, port = place.rpartition(":")
+        return socket.create_server(
+            (host.strip("[]"), int(port)),
+            family=socket.AF_INET6 if self.is_ipv6 else socket.AF_INET,
+            backlog=socket.SOMAXCONN,
+            dualstack_ipv6=host == "[::]",
+        )
 
     def __str__(self) -> str:
         return self.endpoint
+
+
+def origin_of(address: object) -> str:
+    """Of an accepted connection. An IPv4 address keeps its own form at a port that takes both kinds."""
+    return str(address[0]).removeprefix("::ffff:") if isinstance(address, tuple) else "this machine"
 
 
 def cause_of(error: OSError) -> str:

@@ -22,7 +22,7 @@ import zmq
 from upsight_common.errors import InputError, MalformedError
 from upsight_common.limits import MAX_HELD_BYTES
 from upsight_common.logs import RateLimitedLog
-from upsight_common.transport.address import Address, cause_of
+from upsight_common.transport.address import Address, cause_of, origin_of
 from upsight_common.transport.parts import send_parts
 from upsight_sink.ingest.pending import STRANGER_BYTES, Pending, most_pending
 from upsight_sink.ingest.relay import Relay
@@ -141,8 +141,7 @@ class Listener:
             self._loop.select(self._socket, 0, self._accept)  # Until the next tick, or the loop would spin.
             self._report_shortage(error)
             return
-        is_tcp = accepted.family != socket.AF_UNIX
-        connection = Connection(accepted, address[0].removeprefix("::ffff:") if is_tcp else "this machine")
+        connection = Connection(accepted, origin_of(address))
         self.connections[connection.identity] = connection
         self.pending.add(connection, ("silent", connection.origin))
         self._await(connection, accepted, self._dial)

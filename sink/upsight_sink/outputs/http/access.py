@@ -1,5 +1,6 @@
 """Who may see the cameras over HTTP: this machine's own programs, or whoever has the password."""
 
+import asyncio
 import base64
 import hashlib
 import hmac
@@ -8,6 +9,7 @@ import re
 import ssl
 import time
 from pathlib import Path
+from weakref import WeakSet
 
 from aiohttp import web
 
@@ -21,6 +23,9 @@ log = logging.getLogger(__name__)
 SHORTEST_PASSWORD, LONGEST_PASSWORD = 8, 1024
 MOST_GUESSES, GUESS_SECONDS = 10, 60.0
 MOST_GUESSERS = 4096
+PAUSE_SECONDS = 2.0
+"""Before each answer to an address that guesses. To refuse it would lock out all who share that address."""
+OPEN_PATH = "/healthz"
 MAKE_PASSWORD = "(umask 077; openssl rand -hex 16 > password)"
 
 
@@ -57,9 +62,10 @@ class Access:
         self._digest = None if password is None else _digest(password.encode())
         self._guesses: dict[str | None, set[bytes]] = {}
         self._forgive_at = 0.0
+        self._proven = WeakSet[asyncio.Transport]()
         self._warnings = RateLimitedLog(log)
 
-    def check(self, request: web.Request) -> None:
+    async def check(self, request: web.Request) -> None:
         """Raise the refusal, if there is one."""
         # A page can point its own name at 127.0.0.1, but then that name is the Host.
         if self._digest is None and not _is_loopback(request.host):
@@ -69,22 +75,28 @@ class Access:
             )
         if _is_from_another_site(request):
             raise web.HTTPForbidden(text="Pages of other sites may not read this sink.\n")
-        if self._digest is not None and request.path != "/healthz":
-            self._check_password(request, self._digest)
+        if self._digest is not None and request.path != OPEN_PATH:
+            await self._check_password(request, self._digest)
 
-    def _check_password(self, request: web.Request, expected: bytes) -> None:
-        now = time.monotonic()
+    async def _check_password(self, request: web.Request, expected: bytes) -> None:
+        now, transport = time.monotonic(), request.transport
         if now > self._forgive_at or len(self._guesses) > MOST_GUESSERS:
             self._guesses, self._forgive_at = {}, now + GUESS_SECONDS
-        if len(self._guesses.get(request.remote, ())) >= MOST_GUESSES:
-            raise web.HTTPTooManyRequests(
-                text="Too many wrong passwords: wait a minute.\n",
-                headers={"Retry-After": f"{self._forgive_at - now + 1:.0f}"},
-            )
-        if (offered := _basic_password(request)) is not None:
+        if transport and (offered := _basic_password(request)) is not None:
+            is_guessing = len(self._guesses.get(request.remote, ())) >= MOST_GUESSES
+            # The right password waits too, or a guesser would not need to wait for the answer.
+            if is_guessing and transport not in self._proven:
+                await asyncio.sleep(PAUSE_SECONDS)
             if hmac.compare_digest(_digest(offered), expected):
+                self._proven.add(transport)
                 return
-            # A set, so that a client that repeats one outdated password locks nobody out.
+            self._proven.discard(transport)
+            if is_guessing:
+                raise web.HTTPTooManyRequests(
+                    text="Too many wrong passwords: wait a minute.\n",
+                    headers={"Retry-After": f"{self._forgive_at - now + 1:.0f}"},
+                )
+            # A set, so that a client that repeats one outdated password slows nobody.
             self._guesses.setdefault(request.remote, set()).add(_digest(offered))
             self._warnings.warn(request.remote, f"a wrong HTTP password came from {request.remote}")
         raise web.HTTPUnauthorized(

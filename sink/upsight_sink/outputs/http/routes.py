@@ -31,7 +31,7 @@ _HEADERS = {
 def application(access: Access, pictures: Images, gauges: Gauges, metrics: Metrics) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        access.check(request)
+        await access.check(request)
         return await handler(request)
 
     async def add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -3,8 +3,6 @@
 import asyncio
 import errno
 import logging
-import os
-import socket
 import threading
 
 from aiohttp import web
@@ -12,8 +10,9 @@ from aiohttp.http import HttpProcessingError
 
 from upsight_common.errors import InputError
 from upsight_common.frames import Frame
-from upsight_common.transport.address import Address
+from upsight_common.transport.address import Address, cause_of
 from upsight_sink.outputs.http.access import MAKE_PASSWORD, Access, read_certificate, read_password
+from upsight_sink.outputs.http.connections import HttpListener
 from upsight_sink.outputs.http.frame_cache import FrameCache
 from upsight_sink.outputs.http.gauges import Gauges
 from upsight_sink.outputs.http.images import Images
@@ -25,28 +24,7 @@ from upsight_sink.statistics import Statistics
 
 log = logging.getLogger(__name__)
 
-UNSENT_BYTES = 16 << 10
-"""Left to itself the kernel would queue megabytes of stale frames for a slow client."""
-MOST_CONNECTIONS = 384
-"""Strangers need no password to connect, and must not use up the descriptors that cameras need."""
 IDLE_SECONDS = 30
-
-
-class _Listener(socket.socket):
-    def __init__(self, bound: socket.socket) -> None:
-        super().__init__(fileno=bound.detach())
-        self._connections: list[socket.socket] = []
-        if hasattr(socket, "TCP_NOTSENT_LOWAT"):
-            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
-
-    def accept(self) -> tuple[socket.socket, object]:
-        connection, origin = super().accept()
-        self._connections = [each for each in self._connections if each.fileno() >= 0]
-        if len(self._connections) >= MOST_CONNECTIONS:
-            connection.close()
-            raise ConnectionAbortedError
-        self._connections.append(connection)
-        return connection, origin
 
 
 class WebServer(Output):
@@ -79,17 +57,19 @@ class WebServer(Output):
         cache, gauges = FrameCache(statistics, events), Gauges(statistics)
         metrics = Metrics(statistics, cache)
         app = application(Access(self._password), Images(statistics, cache, gauges), gauges, metrics)
+        app.middlewares.append(listener.admit)
         log.addFilter(_is_our_fault)
         self._runner = web.AppRunner(
             app,
             handler_cancellation=True,
             keepalive_timeout=IDLE_SECONDS,
             shutdown_timeout=0.1,
+            auto_decompress=False,
             access_log=None,
             logger=log,
         )
         events.run_until_complete(self._runner.setup())
-        events.run_until_complete(web.SockSite(self._runner, listener, ssl_context=self._tls).start())
+        events.run_until_complete(listener.serve(self._runner, ssl_context=self._tls))
         self._thread = threading.Thread(target=events.run_forever, name="upsight-http", daemon=True)
         self._thread.start()
         log.info("the console is at %s://%s/", "https" if self._tls else "http", self._place)
@@ -118,22 +98,18 @@ class WebServer(Output):
         for part in self._parts:
             part.close()
 
-    def _listen(self) -> socket.socket | None:
+    def _listen(self) -> HttpListener | None:
         if self._place == "off":
             return None
         if self._lacks_password:
             log.info("there is no console, since keys are required: to have one, set password_file")
             return None
-        host, _, port = self._place.rpartition(":")
-        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
         try:
-            return _Listener(socket.create_server((host.strip("[]"), int(port)), family=family))
+            return HttpListener(Address.parse(self._place).listen())
         except OSError as error:
-            number = error.errno or 0
-            in_use = number == errno.EADDRINUSE
+            in_use = error.errno == errno.EADDRINUSE
             cure = "choose another port" if in_use else "give an IP address of this machine, or * for all,"
-            cause = os.strerror(number) if number > 0 else "no such host"
-            problem = f"cannot serve HTTP at {self._place}: {cause}; {cure} with --http"
+            problem = f"cannot serve HTTP at {self._place}: {cause_of(error)}; {cure} with --http"
             if not self._is_optional:
                 raise InputError(problem) from None
             log.warning("%s. Going on without a console", problem)
