@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from upsight_sink.sr.enhancer import Enhancer as Enhancer
     from upsight_sink.sr.reference import Reference as Reference
 
+__version__ = "0.1.0"
+
 # Each name is imported when it is first used, so that a node never loads the sink's libraries.
 _HOMES = {
     "Depth": "upsight_common.geometry.depth",

@@ -1,9 +1,13 @@
 """The `upsight` command."""
 
 import sys
+import traceback
+from typing import Annotated
 
 import typer
 
+from upsight import __version__
+from upsight.commands._help import App
 from upsight.commands.calibrate import calibrate
 from upsight.commands.calibration import calibration
 from upsight.commands.demo import demo
@@ -16,8 +20,9 @@ from upsight.commands.record import record
 from upsight.commands.sink import sink
 from upsight.commands.watch import watch
 from upsight_common.errors import UpsightError
+from upsight_common.logs import redact
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = App("Real-time super-resolution for networks of cheap cameras.")
 app.command()(demo)
 app.command()(sink)
 app.command()(node)
@@ -31,20 +36,32 @@ app.add_typer(calibration, name="calibration")
 app.add_typer(keys, name="keys")
 
 
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        typer.echo(f"upsight {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def overview() -> None:
-    """Real-time super-resolution for networks of cheap cameras."""
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     try:
         app(prog_name="upsight")
     except UpsightError as error:
-        sys.exit(f"upsight: {error}")
+        sys.exit(f"upsight: {redact(str(error))}")
     except ModuleNotFoundError as error:
         sys.exit(
             f"upsight: this needs the module {error.name}, which is missing. Is this a node's slim install?"
         )
+    except Exception:
+        sys.exit(redact(traceback.format_exc().rstrip()))
 
 
 if __name__ == "__main__":

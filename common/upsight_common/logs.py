@@ -12,10 +12,12 @@ QUIET_SECONDS = 300.0
 
 def redact(text: str) -> str:
     """Hide the passwords and tokens that camera addresses carry."""
-    text = re.sub(r"(://\S*?\?)\S+", r"\1***", re.sub(r"://\S*@", "://***@", text))
+    # An address that was taken for a path has lost one of its slashes.
+    text = re.sub(r"(://?)(?!/)\S+@", r"\1***@", text)
+    text = re.sub(r"(://?[^\s?]*\?)\S+", r"\1***", text)
     # An address as it may be mistyped: with a space in the password, or without its scheme.
-    text = re.sub(r"://[^\s/:@]+:(?!\d+\b)[^@\n]{1,64}@", "://***@", text)
-    text = re.sub(r"(?<![^\s'])[^\s:']+:(?!//)(?!\S*://)\S+@", "***@", text)
+    text = re.sub(r"(://?)[^\s/:@]+:(?!\d+\b)[^@\n]{1,64}@", r"\1***@", text)
+    text = re.sub(r"(?<![^\s'(])[^\s:'(]+:(?!//|/\*)(?!\S*://)\S+@(?!\d+x\d+\b)", "***@", text)
     return re.sub(r"(?i)(pass(?:word|wd)?|pwd?|token|secret)=(\"[^\"]*\"|\S+)", r"\1=***", text)
 
 

@@ -69,7 +69,13 @@ class Settings(Table):
     def read(cls: type[Kind], path: Path | None, flags: Mapping[str, object] | None = None) -> Kind:
         """Flags that are not None take precedence. Paths among them must be absolute."""
         given = {key: value for key, value in (flags or {}).items() if value is not None}
-        fields = (read_toml(path) if path else {}) | given
+        try:
+            fields = (read_toml(path) if path else {}) | given
+        except InputError as error:
+            if path and path.suffix != ".toml" and "source" in cls.model_fields:
+                hint = "That was read as the settings file: a camera, address or video goes after --source"
+                raise InputError(f"{error}. {hint}") from None
+            raise
         try:
             return cls.model_validate(fields, context={"folder": path.parent if path else ""})
         except ValidationError as error:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from upsight_common.errors import InputError
+from upsight_common.logs import redact
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -24,7 +25,7 @@ def progress_bar() -> Iterator["Progress"]:
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            console.print(f"upsight: {record.getMessage()}")
+            console.print(f"upsight: {redact(record.getMessage())}")
 
     logging.basicConfig(handlers=[Handler()])
     for stop in signal.Signals:

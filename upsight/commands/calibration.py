@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from upsight.commands._help import App
+
 if TYPE_CHECKING:
     from upsight_common.geometry.camera import Camera
     from upsight_common.geometry.rig import Rig
 
-calibration = typer.Typer(no_args_is_help=True, help="Look into calibration files.")
+calibration = App("Look into calibration files.")
 
 
 @calibration.command()

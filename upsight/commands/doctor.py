@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from upsight_common.errors import UpsightError
+from upsight_common.logs import redact
 
 if TYPE_CHECKING:
     from upsight_node.doctor import Finding
@@ -32,7 +33,7 @@ def doctor(
     for finding in _findings(config, flags):
         verdicts.add(finding.verdict)
         verdict = typer.style(f"{finding.verdict:6}", COLOURS[finding.verdict])
-        typer.echo(f"{verdict}{finding.topic:10}{finding.text}")
+        typer.echo(f"{verdict}{finding.topic:10}{redact(finding.text)}")
     raise typer.Exit(int("mend" in verdicts))
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, TypeAlias
 
 import typer
 
-keys = typer.Typer(
-    no_args_is_help=True, help="Let nodes and viewers on other machines in. Run it on the sink."
-)
+from upsight.commands._help import App
+
+keys = App("Let nodes and viewers on other machines in. Run it on the sink.")
 
 Folder: TypeAlias = Annotated[
     Path | None, typer.Option("--keys", metavar="FOLDER", help="The sink's keys, if not the default folder.")
