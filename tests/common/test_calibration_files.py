@@ -1,5 +1,6 @@
 """One rig is written in every layout, by that layout's own conventions, and must always read the same."""
 
+import itertools
 import json
 import re
 
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from tests.scenes import BARREL, FISHEYE, camera
 from upsight.__main__ import app
 from upsight_common.calibration import native, read_rig
+from upsight_common.calibration.reading import read_rigs
 from upsight_common.errors import InputError
 from upsight_common.geometry.rig import Rig
 
@@ -73,12 +75,27 @@ def ros():
     ]
 
 
-def ros_ost():
+def ros_2_printed():
+    def message(second, view, turn, projection):
+        arrays = {"d": DISTORTION, "k": view.matrix, "r": turn, "p": projection}
+        fields = {"header": {"stamp": {"sec": second}}, "height": SIZE[1], "width": SIZE[0]}
+        fields |= {"distortion_model": "plumb_bob", "roi": {"height": 0, "width": 0}}
+        return yaml.safe_dump(fields | {key: np.ravel(each).tolist() for key, each in arrays.items()})
+
+    return [f"{message(1, *view)}---\n{message(2, *view)}---\n" for view in RECTIFIED]
+
+
+def opencv_split():
+    cameras = (storage(".yml", K=view.matrix, D=DISTORTION, rms=0.2) for view in (LEFT, RIGHT))
+    return [*cameras, storage(".yml", R=RIGHT.rotation, T=RIGHT.translation, rms=0.3)]
+
+
+def ros_ost(distortion=DISTORTION):
     return [
         "".join(
             "# oST version 5.0 parameters\n\n[image]\n\nwidth\n1024\n\nheight\n768\n\n"
             f"[stereo/{view.name}]\n\ncamera matrix\n{rows(view.matrix)}\n\n"
-            f"distortion\n{words(DISTORTION)}\n\n"
+            f"distortion\n{words(distortion)}\n\n"
             f"rectification\n{rows(turn)}\n\nprojection\n{rows(projection)}\n\n"
             for view, turn, projection in RECTIFIED
         )
@@ -102,6 +119,16 @@ def kalibr(views=(LEFT, RIGHT), model="radtan"):
         for index, view in enumerate(views)
     }
     return [yaml.safe_dump(chain, default_flow_style=None)]
+
+
+def imu_poses(key):
+    from_imu = pose(camera("imu", (0.3, -0.1, 0.2), (0.5, -1.0, 0.7)))
+    chain = yaml.safe_load(kalibr()[0])
+    del chain["cam1"]["T_cn_cnm1"]
+    for entry, view in zip(chain.values(), (LEFT, RIGHT), strict=True):
+        transform = pose(view) @ from_imu
+        entry[key] = (transform if key == "T_cam_imu" else np.linalg.inv(transform)).tolist()
+    return ["%YAML:1.0\n" + yaml.safe_dump(chain, default_flow_style=None)]
 
 
 def kitti_raw():
@@ -138,9 +165,13 @@ RAW = {
     "opencv": opencv,
     "opencv xml": lambda: opencv(".xml"),
     "opencv json": lambda: opencv(".json"),
+    "opencv split": opencv_split,
     "ros": ros,
+    "ros 2 printed": ros_2_printed,
     "ros ost": ros_ost,
     "kalibr": kalibr,
+    "kalibr imu": lambda: imu_poses("T_cam_imu"),
+    "openvins": lambda: imu_poses("T_imu_cam"),
     "kitti raw": kitti_raw,
     "msr": msr,
 }
@@ -227,6 +258,28 @@ def test_four_opencv_coefficients_need_their_model_named(save):
     assert (named.low.lens, named.metres) == (FISHEYE, 0.001)
 
 
+def test_four_ros_coefficients_need_their_model_named(save):
+    (text,) = ros_ost(FISHEYE.coefficients)
+    with pytest.raises(InputError, match="distortion_model: fisheye"):
+        read_rig(save([text])).pair("left", "right")
+    pair = read_rig(save([text + "distortion_model: fisheye\n"])).pair("left", "right")
+    assert pair.low.lens == pair.reference.lens == FISHEYE
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["left", "right", "pose"])))
+def test_a_file_for_each_camera_is_told_by_its_name_and_keeps_its_size(tmp_path, order):
+    sizes = "image_size: [512, 384]\n", "image_size: [1024, 768]\n", ""
+    for name, text, size in zip(("left", "right", "pose"), opencv_split(), sizes, strict=True):
+        (tmp_path / f"{name}.yml").write_text(text + size)
+    (rig,) = read_rigs([tmp_path / f"{name}.yml" for name in order])
+    assert [(each.fx, each.size) for each in rig.cameras] == [(LEFT.fx, (512, 384)), (RIGHT.fx, SIZE)]
+
+
+def test_two_files_may_both_state_the_size(save):
+    (rig,) = read_rigs(save([text + "image_size: [1024, 768]\n" for text in opencv()]))
+    assert rig.pair("left", "right").low.size == SIZE
+
+
 def test_a_right_camera_on_the_left_is_remarked_on(save):
     left, right = ros()
     assert read_rig(save([left, right])).remarks() == []
@@ -252,6 +305,12 @@ def test_a_right_camera_on_the_left_is_remarked_on(save):
         ([middlebury()[0].replace("baseline=120.", "baseline=120,")], "baseline holds '120,"),
         ([msr()[0].rstrip().rsplit("\n", 1)[0]], "camera 1 must hold 23 numbers, not 19"),
         ([kitti_odometry()[0].replace("P1", "P5").replace("P0: ", "P0: 1 ")], "P0 must hold 12"),
+        ([opencv()[0], storage(".yml", R=R1, T=np.ones(3), R1=R1, P1=-P1, P2=P2)], "P1, the projection"),
+        ([opencv()[0], storage(".yml", R=R1, T=np.ones(3), R1=2 * R1, P1=P1, P2=P2)], "R1 does not hold"),
+        ([f"{text}image_size: [{n}, 9]\n" for n, text in enumerate(opencv(), 1)], "image_size differs"),
+        (opencv_split()[:2], "give the file with the extrinsics"),
+        ([ros_2_printed()[0].replace("  width: 0", "  width: 64")], "roi"),
+        (["a: &a [" + "1, " * 999 + "]\nK: [" + "*a, " * 999 + "]\nD: 0"], "K holds over 64"),
         (ros()[:1], "no camera '1'; it has narrow_stereo/left"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,14 +1,16 @@
 """Typer, with help in a user's words instead of Python's types, and errors that show no password."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
 from upsight_common.logs import redact
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PLACEHOLDERS = {"int": " N", "float": " NUMBER", "str": " TEXT", "path": " PATH", "file": " FILE"}
 
@@ -45,7 +47,7 @@ class App(typer.Typer):
             context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
         )
 
-    def command(self, name: str | None = None, **options: Any) -> Any:
+    def command(self, name: str | None = None, **options: Any) -> Callable[[Function], Function]:
         return super().command(name, cls=Command, **options)
 
 

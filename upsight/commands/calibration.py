@@ -51,7 +51,7 @@ def print_rig(rig: "Rig") -> None:
                 camera.name + (suffix or ":raw" * rig.usually_rectified),
                 "{}x{}".format(*camera.size) if camera.size else "not stated",
                 *(f"{value:.2f}" for value in (camera.fx, camera.fy, camera.cx, camera.cy)),
-                "ideal" if camera.lens.is_ideal else camera.lens.model,
+                "ideal" if camera.lens.is_ideal else "ambiguous" if rig.doubt else camera.lens.model,
                 ", ".join(f"{value:g}" for value in camera.position.round(4) + 0.0),
             )
     Console(markup=False, emoji=False, width=200).print(table)

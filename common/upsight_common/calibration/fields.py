@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, Literal
 from xml.etree import ElementTree
 
@@ -21,6 +22,8 @@ LENS_MODELS: dict[str, Literal["radtan", "fisheye"]] = {
     "equidistant": "fisheye",
     "equi": "fisheye",
 }
+MOST_NUMBERS = 64
+"""Under one key. YAML's aliases would let a small file hold billions."""
 
 
 class Fields(dict[str, Any]):
@@ -49,13 +52,39 @@ class Fields(dict[str, Any]):
         value = self[key]
         if isinstance(value, Fields):
             value = value.get("data")
-        words = [word for row in _as_list(value) for word in _as_list(row)]
+        words = list(islice((word for row in _as_list(value) for word in _as_list(row)), MOST_NUMBERS + 1))
+        if len(words) > MOST_NUMBERS:
+            raise InputError(f"{key} holds over {MOST_NUMBERS} numbers")
         if not all(isinstance(word, str) for word in words):
             raise InputError(f"{key} must hold numbers")
         numbers = parse_numbers(" ".join(words), key)
         if shape and numbers.size != np.prod(shape):
             raise InputError(f"{key} must hold {np.prod(shape)} numbers, not {numbers.size}")
         return numbers.reshape(shape or -1)
+
+    def rotation(self, key: str) -> Image:
+        return _rotation(self.numbers(key, 3, 3), key)
+
+    def pose(self, key: str) -> Image:
+        """A rigid transform, as a 4x4 matrix."""
+        pose = self.numbers(key, 4, 4)
+        if not np.allclose(pose[3], (0, 0, 0, 1), atol=1e-6):
+            raise InputError(f"the last row of {key} must be 0, 0, 0, 1")
+        _rotation(pose[:3, :3], key)
+        return pose
+
+    def projecting_camera(self, key: str, name: str, rotation: Image, size: Size | None) -> Camera:
+        """The rectified camera of a 3x4 matrix K [I | t], which applies to the world turned by `rotation`."""
+        projection = self.numbers(key, 3, 4)
+        try:
+            matrix = Camera(name, projection[:, :3]).matrix
+        except InputError:
+            raise InputError(
+                f"{key}, the projection of the rectified camera {name}, must be [fx s cx tx; 0 fy cy ty; "
+                "0 0 1 tz] with fx, fy > 0: the rectification failed, or was never made"
+            ) from None
+        translation = np.linalg.solve(matrix, projection[:, 3])
+        return Camera(name, matrix, rotation=rotation, translation=translation, size=size)
 
     def size(self, *keys: str) -> Size | None:
         """An image size, from one key with two numbers or from two keys."""
@@ -85,11 +114,14 @@ def named_lens(model: str, coefficients: Image) -> Lens:
     return Lens(LENS_MODELS[model.lower()], tuple(coefficients.tolist()))
 
 
-def projecting_camera(name: str, projection: Image, rotation: Image, size: Size | None) -> Camera:
-    """The rectified camera of a 3x4 matrix K [I | t], which applies to the world turned by `rotation`."""
-    camera = Camera(name, projection[:, :3])
-    translation = np.linalg.solve(camera.matrix, projection[:, 3])
-    return Camera(name, camera.matrix, rotation=rotation, translation=translation, size=size)
+def doubt_about(lenses: Iterable[Lens]) -> str | None:
+    """For lenses whose model the file does not name."""
+    if not any(len(lens.coefficients) == 4 and any(lens.coefficients) for lens in lenses):
+        return None
+    return (
+        "four distortion coefficients are ambiguous, since they fit two lens models: "
+        "add `distortion_model: fisheye` or `distortion_model: radtan` to the calibration"
+    )
 
 
 def lines(text: str) -> list[str]:
@@ -106,7 +138,9 @@ class _Loader(yaml.BaseLoader):
     """Builds only text, lists and `Fields`, and passes over tags such as OpenCV's."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        return Fields((str(key.value), self.construct_object(value, deep)) for key, value in node.value)
+        if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
+            raise InputError("a key must be a word")
+        return Fields((key.value, self.construct_object(value, deep)) for key, value in node.value)
 
 
 def from_yaml(text: str) -> Fields:
@@ -120,6 +154,9 @@ def from_yaml(text: str) -> Fields:
         raise InputError(f"not valid YAML: {reason}") from error
     if not all(isinstance(document, Fields) for document in documents):
         return Fields()
+    # A ROS topic that is printed for a while repeats its message, under ever new headers.
+    if all("header" in each and _same_lens(each, documents[0]) for each in documents):
+        documents = documents[:1]
     return Fields(item for document in documents for item in document.items())
 
 
@@ -129,6 +166,17 @@ def from_xml(text: str) -> Fields:
     except ElementTree.ParseError as error:
         raise InputError(f"not valid XML: {error}") from error
     return Fields((node.tag, node.findtext("data", node.text or "").strip()) for node in root)
+
+
+def _same_lens(first: Fields, second: Fields) -> bool:
+    keys = [key for key in first if key.upper() in ("K", "D", "R", "P")]
+    return bool(keys) and all(np.array_equal(first.numbers(key), second.numbers(key)) for key in keys)
+
+
+def _rotation(matrix: Image, key: str) -> Image:
+    if not np.allclose(matrix @ matrix.T, np.eye(3), atol=1e-2) or np.linalg.det(matrix) < 0:
+        raise InputError(f"{key} does not hold a rotation matrix")
+    return matrix
 
 
 def _as_list(value: object) -> list[Any]:

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from upsight_common.calibration.fields import Fields, named_lens, projecting_camera
+from upsight_common.calibration.fields import Fields, named_lens
 from upsight_common.geometry.camera import Camera
 from upsight_common.geometry.rig import Rig
 
@@ -16,16 +16,16 @@ def read_raw(fields: Fields) -> Rig:
             name,
             fields.numbers(f"K_{name}", 3, 3),
             named_lens("radtan", fields.numbers(f"D_{name}", 5)),
-            fields.numbers(f"R_{name}", 3, 3),
+            fields.rotation(f"R_{name}"),
             fields.numbers(f"T_{name}", 3),
             fields.size(f"S_{name}"),
         )
         for name in names
     )
     # Every P_rect starts from camera 00 after its rectification.
-    turn = fields.numbers("R_rect_00", 3, 3)
+    turn = fields.rotation("R_rect_00")
     rectified = tuple(
-        projecting_camera(name, fields.numbers(f"P_rect_{name}", 3, 4), turn, fields.size(f"S_rect_{name}"))
+        fields.projecting_camera(f"P_rect_{name}", name, turn, fields.size(f"S_rect_{name}"))
         for name in names
     )
     return Rig(raw, "m", rectified, usually_rectified=True)
@@ -33,4 +33,4 @@ def read_raw(fields: Fields) -> Rig:
 
 def read_odometry(fields: Fields) -> Rig:
     keys = [key for key in fields if re.fullmatch(r"P\d", key)]
-    return Rig(tuple(projecting_camera(key, fields.numbers(key, 3, 4), np.eye(3), None) for key in keys), "m")
+    return Rig(tuple(fields.projecting_camera(key, key, np.eye(3), None) for key in keys), "m")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -34,21 +35,29 @@ def read_rig(files: Name | Sequence[Name], unit: LengthUnit | None = None) -> Ri
     with naming(Path(" and ".join(map(str, paths))) if len(paths) > 1 else paths[0]):
         if len(parts) > 1 and (read not in (opencv.read, ros.read) or any(r is not read for r, _ in parts)):
             raise InputError("these are separate calibrations; only OpenCV's or ROS's files add up to one")
-        rig = read(Fields(item for _, fields in parts for item in fields.items()))
+        if read is opencv.read:
+            rig = read(opencv.merge([(path.stem, part[1]) for path, part in zip(paths, parts, strict=True)]))
+        else:
+            rig = read(Fields(item for _, fields in parts for item in fields.items()))
     return replace(rig, unit=unit) if unit else rig
 
 
 def read_rigs(paths: Sequence[Path]) -> list[Rig]:
     """Read files that need not belong together. Those that continue the file before them join its rig."""
     groups: list[list[Path]] = []
-    last_reader, keys = None, set[str]()
-    for path in paths:
-        read, fields = _parse(path)
-        if read is not last_reader or read not in (opencv.read, ros.read) or keys & fields.keys():
-            groups.append([])
-            keys = set()
-        groups[-1].append(path)
-        last_reader, keys = read, keys | fields.keys()
+    for read, run in groupby(((path, *_parse(path)) for path in paths), key=lambda part: part[1]):
+        files = [(path, fields) for path, _, fields in run]
+        if read is opencv.read and opencv.is_split([fields for _, fields in files]):
+            groups.append([path for path, _ in files])
+            continue
+        keys = set[str]()
+        for path, fields in files:
+            own = fields.keys() & opencv.GEOMETRY_KEYS if read is opencv.read else set(fields)
+            if not keys or keys & own or read not in (opencv.read, ros.read):
+                groups.append([])
+                keys = set()
+            groups[-1].append(path)
+            keys |= own
     return [read_rig(group) for group in groups]
 
 
@@ -86,7 +95,7 @@ def _choose(text: str, stem: str) -> tuple[Reader, Fields]:
         return native.read, fields
     if "cam0" in fields:
         return kalibr.read, fields
-    if "projection_matrix" in fields or ("P" in fields and "distortion_model" in fields):
+    if "projection_matrix" in fields or (fields.first("P", "p") and "distortion_model" in fields):
         return ros.read, ros.from_camera_info(fields, stem)
     if fields.first(*opencv.KEYS):
         return opencv.read, fields
