@@ -14,6 +14,8 @@ from pydantic import (
     Field,
     ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
@@ -58,6 +60,17 @@ class Table(BaseModel):
                     cure = 'a name with a dot in it needs quotes, as in [streams."cam.1"]'
                 raise ValueError(f"unknown key {key!r:.80}; {cure}")
         return fields
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _as_meant(cls, given: object, validate: ValidatorFunctionWrapHandler) -> object:
+        """Pydantic would read `true` as 1, and the name 1.10 as "1.1"."""
+        value = validate(given)
+        if isinstance(given, bool) and type(value) in (int, float):
+            raise ValueError("takes a number, not true or false")
+        if isinstance(given, float) and isinstance(value, str):
+            raise ValueError("takes text: put it in quotes")
+        return value
 
 
 class Settings(Table):

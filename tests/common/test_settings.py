@@ -85,6 +85,14 @@ def test_a_wrong_flag_is_named_as_a_flag():
         SinkSettings.read(None, {"scale": 7})
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"), [("rate = true", "rate: takes a number"), ("name = 1.10", "quotes")]
+)
+def test_a_value_of_another_type_is_not_bent_to_fit(read, text, cause):
+    with pytest.raises(upsight.InputError, match=cause):
+        read(NodeSettings, text)
+
+
 def test_passwords_reach_no_error_and_no_log(read):
     address = "rtsp://admin:p@ss/hunter2@camera.invalid/live?token=hunter2"
     assert "hunter2" not in repr(read(NodeSettings, f"source = '{address}'"))

@@ -282,6 +282,19 @@ def test_keys_stay_granted_while_there_is_no_descriptor_to_read_them_with(keyed,
     assert len(keyed.ring.grants()) == len(before) + 1
 
 
+def test_ipc_and_the_private_addresses_of_other_systems(network, tmp_path):
+    elsewhere = (
+        "from types import SimpleNamespace; from upsight_sink.ingest import listener;"
+        "listener.sys = SimpleNamespace(platform='darwin'); from upsight.__main__ import main; main()"
+    )
+    network.listen = f"ipc://{tmp_path}/nodes"
+    with socket.socket(socket.AF_UNIX) as stale:
+        stale.bind(f"{tmp_path}/nodes")
+    network.sink("--http", "off", program=("-c", elsewhere))
+    network.camera()
+    assert network.subscriber().receive(PATIENCE).stream == "door"
+
+
 def test_the_largest_group_makes_room_and_the_rest_expire():
     evicted = []
     pending = Pending(3, evicted.append)

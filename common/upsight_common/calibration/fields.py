@@ -59,7 +59,8 @@ class Fields(dict[str, Any]):
             raise InputError(f"{key} must hold numbers")
         numbers = parse_numbers(" ".join(words), key)
         if shape and numbers.size != np.prod(shape):
-            raise InputError(f"{key} must hold {np.prod(shape)} numbers, not {numbers.size}")
+            wanted = "one number" if shape == (1,) else f"{np.prod(shape)} numbers"
+            raise InputError(f"{key} must hold {wanted}, not {numbers.size}")
         return numbers.reshape(shape or -1)
 
     def rotation(self, key: str) -> Image:

@@ -166,8 +166,6 @@ class Listener:
         """Only now that the peer has spoken does it cost more than one descriptor."""
         if not peer.recv(1, socket.MSG_PEEK):
             raise ConnectionAbortedError
-        if peer.family != socket.AF_UNIX:
-            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self.pending.add(connection, ("speaking", connection.origin))
         rendezvous, endpoint = _private_address()
         self._await(connection, rendezvous, self._start_relay)
@@ -193,6 +191,9 @@ class Listener:
         }
         connection.relay = Relay(self._loop, readers, ended)
         connection.resources.callback(connection.relay.close)
+        for end in readers:
+            if end.family != socket.AF_UNIX:
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
     def _read_peer(self, connection: Connection) -> memoryview:
         meter, before = connection.meter, connection.meter.announced
