@@ -10,13 +10,17 @@ from typing import Literal
 
 from upsight_common.errors import UpsightError
 from upsight_common.logs import redact
+from upsight_common.media.packet import Packet
 from upsight_common.transport.probe import probe
 from upsight_common.transport.target import read_key
+from upsight_node.pacer import POLL_SECONDS
 from upsight_node.settings import NodeSettings
-from upsight_node.sources import open_source
+from upsight_node.sources import Capture, Source, SourceError, open_source
 from upsight_node.sources.inventory import attached_cameras
+from upsight_node.sources.live import STALL_SECONDS
 
-FRAME_SECONDS = 12.0
+FRAME_SECONDS, KEY_FRAME_SECONDS = 12.0, 60.0
+SETTLING_SECONDS = MEASURING_SECONDS = 1.0
 WORST_CLOCK_SECONDS = 0.5
 WORST_ROUND_TRIP = 0.1
 
@@ -40,28 +44,48 @@ def check_source(settings: NodeSettings) -> Finding:
     name = redact(settings.source)
     try:
         with open_source(settings.source, settings.source_options) as source:
-            first = last = source.read(FRAME_SECONDS)
-            rate, frames, started = source.rate, 0, time.monotonic()
-            with suppress(TimeoutError):
-                while source.live and time.monotonic() < started + 1:
-                    last, frames = source.read(2), frames + 1
-            if last.captured_at > first.captured_at:
-                rate = (frames + source.dropped) / (last.captured_at - first.captured_at)
-    except TimeoutError:
-        cure = "check that it is on, and its address, user and password"
-        return Finding("mend", "source", f"{name} gave no image in {FRAME_SECONDS:g} s: {cure}")
+            capture = _first_capture(source, name)
+            rate = _measure_rate(source) if source.live else source.rate
     except UpsightError as error:
         return Finding("mend", "source", str(error))
-    if settings.low_size and last.low is None:
+    if settings.low_size and capture.low is None:
         return Finding(
             "mend",
             "source",
             f"{name} makes no low-resolution frame of its own: use shrink in place of low_size",
         )
-    facts = [f"{name} gives {last.image.shape[1]}x{last.image.shape[0]}"]
+    facts = [f"{name} gives {capture.frame.layout.width}x{capture.frame.layout.height}"]
     facts += [f"{rate:.1f} frames a second"] if rate else []
-    facts += [f"depth in {last.depth.unit}"] if last.depth else []
+    facts += [f"{capture.frame.codec} that needs no decoding"] if isinstance(capture.frame, Packet) else []
+    facts += [f"depth in {capture.depth.unit}"] if capture.depth else []
     return Finding("ok", "source", ", ".join(facts))
+
+
+def _first_capture(source: Source, name: str) -> Capture:
+    started = time.monotonic()
+    while not source.problem:
+        with suppress(TimeoutError):
+            return source.read(POLL_SECONDS)
+        waited = time.monotonic() - started
+        if source.dropped and waited > KEY_FRAME_SECONDS:
+            raise SourceError(f"{name} sent no key frame in {waited:.0f} s: shorten its I-frame interval")
+        if not source.dropped and waited > FRAME_SECONDS:
+            raise SourceError(f"{name} gave no image in {waited:.0f} s: check that it is on")
+    raise SourceError(source.problem)
+
+
+def _measure_rate(camera: Source) -> float | None:
+    """Many cameras begin with a burst of stored frames, so the first second does not count."""
+    marks: list[tuple[float, int]] = []
+    settled = time.monotonic() + SETTLING_SECONDS
+    with suppress(TimeoutError):
+        while len(marks) < 2 or time.monotonic() < settled + MEASURING_SECONDS:
+            captured_at = camera.read(STALL_SECONDS).captured_at
+            if time.monotonic() > settled:
+                marks.append((captured_at, len(marks) + camera.dropped))
+    if len(marks) < 2 or marks[-1][0] <= marks[0][0]:
+        return None
+    return (marks[-1][1] - marks[0][1]) / (marks[-1][0] - marks[0][0])
 
 
 def check_key(path: Path) -> Finding:

@@ -16,6 +16,8 @@ from upsight_common.media.packet import Packet
 from upsight_common.media.passthrough import Passthrough
 
 _I_FRAME = av.video.frame.PictureType.I
+_LOGGED_DAMAGE = {"hevc": ("",), "mjpeg": ("overread", "error y=")}
+"""These decoders flag no frame, and tell of damage only in their log: in errors that begin so."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +101,10 @@ class TrackDecoder:
             self._damaged("a frame cannot be decoded")
             return []
         self._has_key |= any(frame.pict_type == _I_FRAME for frame in frames)
-        # The H.265 decoder flags no frame, and tells of damage only in its log.
-        is_logged = any(name == "hevc" and level <= av.logging.ERROR for level, name, _ in log)
+        is_logged = any(
+            level <= av.logging.ERROR and text.startswith(_LOGGED_DAMAGE.get(name, ()))
+            for level, name, text in log
+        )
         if is_logged or any(frame.is_corrupt for frame in frames):
             self._damaged("a frame is corrupt")
         return frames if self._has_key else []

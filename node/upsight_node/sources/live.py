@@ -60,7 +60,6 @@ class LiveCamera(Source):
         self._name, self._capture, self._patient = name, capture, patient
         self._queue = CaptureQueue()
         self._failure: SourceError | None = None
-        self._complaint: str | None = None
         self._delivered = 0
         self._changed = threading.Condition()
         self._closed = threading.Event()
@@ -93,8 +92,8 @@ class LiveCamera(Source):
                     self._failure = failure
                     self._changed.notify_all()
                 return
-            if failure and str(failure) != self._complaint and not self._closed.is_set():
-                self._complaint = str(failure)
+            if failure and str(failure) != self.problem and not self._closed.is_set():
+                self.problem = str(failure)
                 log.warning("%s; trying again", failure)
             self._closed.wait(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
@@ -110,9 +109,9 @@ class LiveCamera(Source):
                     if capture is None:
                         self.dropped += 1
                         continue
-                    if self._complaint:
+                    if self.problem:
                         log.info("%s delivers images", self._name)
-                        self._complaint = None
+                        self.problem = None
                     with self._changed:
                         self.reopened += 0 < delivered == self._delivered
                         self._delivered += 1

@@ -2,14 +2,19 @@
 
 import re
 import time
+from collections.abc import Mapping
+from urllib.parse import urlsplit
 
 import av
 
 from upsight_common.errors import InputError
 from upsight_common.logs import redact
-from upsight_common.media.reader import VideoReader
+from upsight_common.media.reader import VideoReader, read_jpegs
 from upsight_node.sources.clock import StreamClock, unix_time
+from upsight_node.sources.diagnosis import diagnose
+from upsight_node.sources.endpoint import Endpoint
 from upsight_node.sources.live import STALL_SECONDS, LiveCamera
+from upsight_node.sources.mjpeg import fetching_jpegs
 from upsight_node.sources.source import Capture, Captures, Source, SourceError, SourceOptions
 
 RTSP_OPTIONS = {
@@ -28,21 +33,38 @@ def open_source(address: str, options: SourceOptions) -> Source:
             "the camera's address is ambiguous: in a password, "
             "write @ as %40, / as %2F, ? as %3F and # as %23"
         )
-    return LiveCamera(redact(address), lambda: capture(address, options), patient=True)
-
-
-def capture(address: str, options: SourceOptions) -> Captures:
-    is_rtsp, clock = address.startswith("rtsp"), StreamClock()
-    settings = RTSP_OPTIONS if is_rtsp else {}
     try:
-        with VideoReader(address, options=settings, live=True, timeout=STALL_SECONDS) as reader:
-            for timed in reader.read(options.passthrough):
-                taken = time.monotonic()
-                # MJPEG over HTTP carries no times: FFmpeg makes them up, at 25 frames a second.
-                if timed and is_rtsp:
-                    taken = clock.place(float(timed.time), taken)
-                yield Capture(timed.frame, unix_time(taken)) if timed else None
-    except av.FFmpegError as error:
-        raise SourceError(
-            f"{redact(address)} gives no video ({error.strerror}): check the address, user and password"
-        ) from error
+        endpoint = Endpoint(urlsplit(address), options.certificate)
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(
+            f"{redact(address)} is no address: it needs a host, and a number as its port"
+        ) from None
+    return LiveCamera(redact(address), lambda: _capture(address, endpoint, options), patient=True)
+
+
+def _capture(address: str, endpoint: Endpoint, options: SourceOptions) -> Captures:
+    try:
+        endpoint.check()
+        if address.startswith("rtsp"):
+            yield from _stream(address, RTSP_OPTIONS | endpoint.ffmpeg_options, options)
+            return
+        with fetching_jpegs(endpoint) as jpegs:
+            if jpegs:
+                for timed in read_jpegs(jpegs, options.passthrough):
+                    yield Capture(timed.frame, unix_time(float(timed.time))) if timed else None
+                return
+        yield from _stream(address, endpoint.ffmpeg_options, options)
+    except (av.FFmpegError, OSError, InputError) as error:
+        raise SourceError(f"{redact(address)} gives no video: {diagnose(error, endpoint)}") from error
+
+
+def _stream(address: str, settings: Mapping[str, str], options: SourceOptions) -> Captures:
+    clock = StreamClock()
+    with VideoReader(address, options=settings, live=True, timeout=STALL_SECONDS) as reader:
+        for timed in reader.read(options.passthrough):
+            taken = time.monotonic()
+            if timed and reader.has_times:
+                taken = clock.place(float(timed.time), taken)
+            yield Capture(timed.frame, unix_time(taken)) if timed else None

@@ -58,6 +58,8 @@ class SourceOptions:
     depth_unit: DepthUnit | None = None
     depth_step: float = 1.0
     depth_range: tuple[float, float] | None = None
+    certificate: Path | None = None
+    """What an https or rtsps camera is trusted by, in place of the system's authorities."""
     passthrough: frozenset[Codec] = frozenset()
     """The codecs whose packets the node takes as they are. A source that yields packets yields all of
     them, from a key frame on, and decodes by itself whatever a player would have to change."""
@@ -73,6 +75,8 @@ class Source(ABC):
     dropped = 0
     """A camera's frames that were not read in time, or were lost in the wait for a key frame."""
     reopened = 0
+    problem: str | None = None
+    """Why a camera that is being waited for gives nothing."""
 
     @abstractmethod
     def read(self, timeout: float | None = None) -> Capture:

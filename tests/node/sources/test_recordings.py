@@ -5,17 +5,19 @@ import numpy as np
 import pytest
 
 from upsight_common.errors import InputError
+from upsight_common.media.frame import Layout
+from upsight_common.media.packet import Packet
 from upsight_node.sources import Capture, SourceError, SourceOptions, live, open_source
 
 
 def everything(text, **options):
-    exposures = []
+    captures = []
     with open_source(str(text), SourceOptions(**options)) as source:
         while True:
             try:
-                exposures.append(source.read())
+                captures.append(source.read())
             except EOFError:
-                return exposures
+                return captures
 
 
 def write(path, value, dtype=np.uint8):
@@ -38,17 +40,17 @@ def test_a_folder_plays_in_natural_order_past_stray_files(tmp_path):
     write(tmp_path / "Frame2.png", 2)
     (tmp_path / "._frame1.png").write_text("resource fork")
     (tmp_path / "notes.txt").write_text("stray")
-    pictures = [exposure.image for exposure in everything(tmp_path)]
-    assert [(picture[0, 0], picture.dtype) for picture in pictures] == [(2, np.uint8), (10, np.uint8)]
+    images = [capture.image for capture in everything(tmp_path)]
+    assert [(image[0, 0], image.dtype) for image in images] == [(2, np.uint8), (10, np.uint8)]
 
 
 @pytest.mark.parametrize("depth_folder", ["depth", "."])
-def test_each_picture_gets_its_own_depth_map(tmp_path, depth_folder):
+def test_each_image_gets_its_own_depth_map(tmp_path, depth_folder):
     for number in (9, 10):
         write(tmp_path / f"{number}.color.png", number)
         write(tmp_path / depth_folder / f"{number}.depth.png", number * 5000, np.uint16)
-    exposures = everything(tmp_path, depth=tmp_path / depth_folder, depth_step=0.2)
-    found = [(exposure.image[0, 0], exposure.depth.numbers()[0, 0]) for exposure in exposures]
+    captures = everything(tmp_path, depth=tmp_path / depth_folder, depth_step=0.2)
+    found = [(capture.image[0, 0], capture.depth.numbers()[0, 0]) for capture in captures]
     np.testing.assert_allclose(found, [(9, 9), (10, 10)], rtol=1e-6)
 
 
@@ -59,13 +61,13 @@ def test_damaged_files_cost_only_their_own_frames(tmp_path, caplog):
     for name in "1.png", "depth/3.png":
         (tmp_path / name).write_bytes(b"cut short")
     with open_source(str(tmp_path), SourceOptions(loop=True, depth=tmp_path / "depth")) as source:
-        exposures = [source.read() for _ in range(6)]
-    found = [(each.image[0, 0], each.depth and each.depth.values[0, 0]) for each in exposures]
+        captures = [source.read() for _ in range(6)]
+    found = [(each.image[0, 0], each.depth and each.depth.values[0, 0]) for each in captures]
     assert found == [(2, 2000), (3, None), (4, 4000)] * 2
     assert [caplog.text.count(name) for name in ("1.png", "3.png")] == [1, 1]
 
 
-def test_a_folder_of_nothing_but_damaged_pictures_is_an_error(tmp_path):
+def test_a_folder_of_nothing_but_damaged_images_is_an_error(tmp_path):
     for name in "1.png", "2.png":
         (tmp_path / name).write_bytes(b"cut short")
     with pytest.raises(InputError, match="damaged"):
@@ -98,7 +100,7 @@ def test_unusable_files_are_named(tmp_path, name, cause):
         open_source(str(tmp_path / name))
 
 
-def test_a_camera_keeps_only_its_newest_exposure():
+def test_a_camera_keeps_only_its_newest_capture():
     sent, finish = threading.Event(), threading.Event()
 
     def capture():
@@ -112,6 +114,27 @@ def test_a_camera_keeps_only_its_newest_exposure():
         with pytest.raises(TimeoutError):
             camera.read(timeout=0)
         finish.set()
+
+
+def test_packets_wait_in_order_and_an_overflow_costs_all_up_to_a_key_frame(monkeypatch):
+    monkeypatch.setattr(live, "MOST_PACKETS", 4)
+    queue, layout = live.CaptureQueue(), Layout(16, 16, "yuv420p")
+
+    def put(numbers):
+        return sum(queue.put(Capture(Packet(b"", "h264", layout, n % 8 == 0, n), n)) for n in numbers)
+
+    assert put(range(4)) == 0
+    assert queue.take().frame.number == 0
+    assert put(range(4, 10)) == 7
+    assert [capture.frame.number for capture in iter(queue.take, None)] == [8, 9]
+
+
+def test_a_damaged_video_plays_to_its_end_and_then_says_so(clip):
+    clip.write_bytes(clip.read_bytes()[: clip.read_bytes().rindex(b"\xff\xda")])
+    with open_source(str(clip)) as source:
+        np.testing.assert_allclose([source.read().image.mean() for _ in range(2)], [40, 80], atol=3)
+        with pytest.raises(InputError, match="is damaged at"):
+            source.read()
 
 
 def test_a_lost_camera_is_reopened_with_growing_pauses(monkeypatch, caplog):
