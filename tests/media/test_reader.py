@@ -138,6 +138,25 @@ def test_a_live_stream_shows_nothing_before_a_key_frame_or_after_a_loss(tmp_path
     assert numbers[:5] + numbers[-5:] == [*range(5, 10), *range(15, 20)]
 
 
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        "-c:v libx264 -x264-params open-gop=1:keyint=6:scenecut=0:b-adapt=0",
+        "-c:v libx265 -x265-params keyint=6:scenecut=0:b-adapt=0:log-level=none",
+        "-c:v mpeg2video -bf 2 -g 6",
+    ],
+)
+def test_an_open_gop_can_be_joined_late(tmp_path, encoder):
+    path = clip(tmp_path / "a.ts", encoder, "-pix_fmt yuv420p")
+    whole, data = luma(read(path)[0]), path.read_bytes()
+    with av.open(str(path)) as file:
+        starts = [packet.pos for packet in file.demux() if packet.size]
+    path.write_bytes(data[: starts[0]] + data[starts[2] :])
+    with VideoReader(str(path), live=True) as reader:
+        shown = luma([timed.frame for timed in reader.read() if timed])
+    np.testing.assert_array_equal(shown[:10], whole[6:16])
+
+
 def test_cover_art_is_no_video(tmp_path, plain):
     cover = clip(tmp_path / "cover.png", "-frames 1 -s 200x200")
     ffmpeg("-i", cover, "-i", plain, "-map 0 -map 1 -c copy -disposition:0 attached_pic", tmp_path / "a.mp4")

@@ -58,6 +58,8 @@ class VideoReader:
         self.start = Fraction(self.container.start_time or 0, av.time_base)
         """The stream's own stamp for time 0."""
         self.damage = Damage()
+        self.arrived = monotonic()
+        """When the latest packet began to arrive."""
         self._live, self._timeline = live, self.new_timeline()
         self._decoder_delay: int | None = None
 
@@ -84,7 +86,11 @@ class VideoReader:
             passthrough=open_passthrough(self.stream, passthrough),
             aspect=aspect if aspect != context.sample_aspect_ratio else None,
         )
+        # Over RTSP, FFmpeg learns that such a frame has ended only when the next begins.
+        lags, released = self.container.format.name == "rtsp" and context.name in ("h264", "hevc"), None
         for coded in self.packets(self.stream):
+            now = monotonic()
+            self.arrived, released = released if lags and released else now, now
             for timed in decoder.take(coded):
                 if timed is None and not self._live:
                     self._report("it begins with frames that cannot be decoded")

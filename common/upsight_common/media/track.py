@@ -66,6 +66,9 @@ class TrackDecoder:
             return
         self._catch_up()
         if coded.is_keyframe:
+            if not self._has_key and self._context.is_open:
+                # Afresh, the decoder passes over the B-frames that refer to what came before.
+                self._context.flush_buffers()
             self._has_key, self._passed_pts = True, None
         frames = self._decode(coded)
         shown = list(self._show(frames))
@@ -84,8 +87,6 @@ class TrackDecoder:
         if self._live:
             if self._passthrough:
                 self._passthrough.stop()
-            if self._has_key:
-                self._context.flush_buffers()
             self._has_key = False
 
     def _catch_up(self) -> None:

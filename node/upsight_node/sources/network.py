@@ -1,7 +1,6 @@
 """An RTSP or HTTP camera."""
 
 import re
-import time
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -64,7 +63,7 @@ def _stream(address: str, settings: Mapping[str, str], options: SourceOptions) -
     clock = StreamClock()
     with VideoReader(address, options=settings, live=True, timeout=STALL_SECONDS) as reader:
         for timed in reader.read(options.passthrough):
-            taken = time.monotonic()
+            taken = reader.arrived
             if timed and reader.has_times:
                 taken = clock.place(float(timed.time), taken)
             yield Capture(timed.frame, unix_time(taken)) if timed else None
