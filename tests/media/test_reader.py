@@ -260,3 +260,9 @@ def test_damage_is_named_and_costs_no_frame_that_decodes(tmp_path, name, options
         assert str(damage).startswith("damaged")
         assert damage, harm
         assert len(frames) >= len(shown_luma(path, (96, 64), "-max_error_rate 1")) - 1
+
+
+def test_an_mp4_without_its_index_is_refused_for_that(tmp_path, plain):
+    (tmp_path / "a.mp4").write_bytes(halved(plain.read_bytes()))
+    with pytest.raises(InputError, match="moov atom not found"):
+        read(tmp_path / "a.mp4")

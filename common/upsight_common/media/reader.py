@@ -169,7 +169,8 @@ def open_video_file(path: Path, rate: float | None = None) -> VideoReader:
         except av.FFmpegError as error:
             if isinstance(error, OSError):
                 raise
-            raise InputError(f"not a video or an image, or a damaged one ({error.strerror})") from error
+            cause = error.log[2].strip() if error.log else error.strerror
+            raise InputError(f"not a video or an image, or a damaged one ({cause})") from error
 
 
 def read_jpegs(images: Iterable[bytes], passthrough: Collection[Codec]) -> Iterator[TimedFrame | None]:
