@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from upsight_common.errors import InputError
@@ -19,10 +19,11 @@ RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8),
 DATE = "2021:06:05 14:30:00"
 
 
-def png(path, bits, colour_type, width, row, key=None):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
+
+def png(path, bits, colour_type, width, row, key=None):
     chunks = [chunk(b"IHDR", struct.pack(">IIBBxxx", width, 1, bits, colour_type))]
     chunks += [chunk(b"tRNS", struct.pack(f">{len(key)}H", *key))] if key else []
     path.write_bytes(
@@ -146,3 +147,31 @@ def test_what_a_folder_holds_beside_images_is_counted(tmp_path, caplog):
     assert "passing over 2 .heic files, 1 subfolder" in caplog.text
     with pytest.raises(InputError, match="heic images are not read"):
         is_image(tmp_path / "b.HEIC")
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.png"])
+@pytest.mark.parametrize(
+    "pixels", [RGB, RGB[..., 0], RGB.astype(np.uint16) * 257, RGB[..., 0].astype(np.uint16) * 257]
+)
+def test_every_kind_is_turned_upright_once(tmp_path, name, pixels):
+    if name == "a.tif":
+        tifffile.imwrite(
+            tmp_path / name, pixels, extratags=[(int(ExifTags.Base.Orientation), "H", 1, 6, True)]
+        )
+    else:
+        (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+        data = cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+        (tmp_path / name).write_bytes(data[:33] + chunk(b"eXIf", exif.tobytes()[6:]) + data[33:])
+    np.testing.assert_array_equal(
+        read_image(tmp_path / name), np.rot90(pixels[..., ::-1] if pixels.ndim == 3 else pixels, -1)
+    )
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation(tmp_path, orientation):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(RGB).save(tmp_path / "a.jpg", exif=exif)
+    with Image.open(tmp_path / "a.jpg") as file:
+        np.testing.assert_array_equal(
+            read_image(tmp_path / "a.jpg")[..., ::-1], ImageOps.exif_transpose(file)
+        )

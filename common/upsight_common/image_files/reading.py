@@ -1,12 +1,15 @@
 """Pillow reads every image file. It has no room for 16-bit colour, so OpenCV supplies those samples."""
 
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from PIL import ExifTags, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, ImageCms, UnidentifiedImageError
 from PIL import Image as Pillow
 
 from upsight_common.errors import InputError
@@ -24,22 +27,29 @@ _JPEG_END = b"\xff\xd9"
 
 def decode_image(path: Path) -> FileImage:
     """The image as a viewer shows it: upright, and with any palette looked up."""
+    with _opened(path) as file:
+        return _decode(path, file)
+
+
+def is_animation(path: Path) -> bool:
+    with _opened(path) as file:
+        return bool(getattr(file, "is_animated", False))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Pillow.Image]:
     try:
-        with Pillow.open(path) as file:
+        # Given a name, Pillow maps the file into memory, and then scrambles a turned TIFF.
+        with path.open("rb") as stream, Pillow.open(stream) as file:
             if file.format not in (*FORMATS, "MPO"):
                 raise InputError(f"is a {file.format} image, which is not read: save it as PNG, TIFF or JPEG")
             if file.width * file.height > MOST_PIXELS:
                 raise Pillow.DecompressionBombError
-            return _decode(path, file)
+            yield file
     except Pillow.DecompressionBombError:
         raise InputError(f"over the limit of {MOST_PIXELS // 10**6} megapixels") from None
-    except (UnidentifiedImageError, SyntaxError):
+    except (UnidentifiedImageError, SyntaxError, RuntimeError, IndexError, struct.error):
         raise InputError(f"damaged, or not an image of a kind that is read ({', '.join(FORMATS)})") from None
-
-
-def is_animation(path: Path) -> bool:
-    with Pillow.open(path) as file:
-        return bool(getattr(file, "is_animated", False))
 
 
 def _decode(path: Path, file: Any) -> FileImage:
@@ -56,9 +66,11 @@ def _decode(path: Path, file: Any) -> FileImage:
     image, alpha = _deep_pixels(path, file, white, tags) if white > 255 else _pixels(file, white)
     profile = file.info.get("icc_profile") if file.mode not in ("CMYK", "LAB") else None
     gamma = None if profile or "srgb" in file.info else file.info.get("gamma")
+    # Both libraries have turned a TIFF already.
+    orientation = None if file.format == "TIFF" else tags.get(_TAG.Orientation)
     return FileImage(
-        VideoFrame.of(image),
-        alpha,
+        VideoFrame.of(_upright(image, orientation)),
+        None if alpha is None else _upright(alpha, orientation),
         profile,
         gamma if gamma and abs(2.2 * gamma - 1) > 0.01 else None,
         {int(tag): tags[tag] for tag in (_TAG.DateTime, *_DATE_TAGS) if isinstance(tags.get(tag), str)},
@@ -83,19 +95,18 @@ def _pixels(file: Pillow.Image, white: int) -> tuple[Image, Image | None]:
     if file.mode == "L" and "transparency" in file.info:
         # Pillow scales samples of 2 and 4 bits to 8, but not the one that is transparent.
         file.info["transparency"] = (file.info["transparency"] & white) * 255 // white
-    upright = ImageOps.exif_transpose(file)
     if file.mode == "CMYK" and (profile := file.info.get("icc_profile")):
-        upright = to_srgb(upright, ImageCms.ImageCmsProfile(BytesIO(profile)))
+        file = to_srgb(file, ImageCms.ImageCmsProfile(BytesIO(profile)))
     mode = "L" if file.mode in ("1", "L", "LA") else "RGB"
     if not file.has_transparency_data:
-        return from_pillow(upright.convert(mode)), None
-    upright = upright.convert(f"{mode}A")
-    return from_pillow(upright.convert(mode)), np.array(upright.getchannel("A"))
+        return from_pillow(file.convert(mode)), None
+    file = file.convert(f"{mode}A")
+    return from_pillow(file.convert(mode)), np.array(file.getchannel("A"))
 
 
 def _deep_pixels(path: Path, file: Any, white: int, tags: dict[int, Any]) -> tuple[Image, Image | None]:
     if file.mode.startswith("I"):
-        grey = np.asarray(ImageOps.exif_transpose(file)).astype(np.uint16)
+        grey = np.asarray(file).astype(np.uint16)
         key = file.info.get("transparency")
         alpha = None if key is None else np.where(grey == key, 0, 65535).astype(np.uint16)
         if file.format == "TIFF":
@@ -109,8 +120,6 @@ def _deep_pixels(path: Path, file: Any, white: int, tags: dict[int, Any]) -> tup
     if stored is None:
         raise InputError("is damaged, or has 16-bit colour in a compression other than LZW or Deflate")
     planes = list(cv2.split(_full_scale(stored, white)))
-    if file.format == "PNG":  # OpenCV turns only a TIFF upright.
-        planes = [_turned(plane, tags.get(_TAG.Orientation, 1)) for plane in planes]
     return cv2.merge(planes[:3]), planes[3] if file.has_transparency_data and len(planes) == 4 else None
 
 
@@ -118,10 +127,11 @@ def _full_scale(samples: Image, white: int) -> Image:
     return cv2.addWeighted(samples, 65535 / white, samples, 0, 0)
 
 
-def _turned(plane: Image, orientation: int) -> Image:
-    image = Pillow.fromarray(plane)
-    image.getexif()[_TAG.Orientation] = orientation
-    return np.array(ImageOps.exif_transpose(image))
+def _upright(pixels: Image, orientation: object) -> Image:
+    """By EXIF's numbers. Pillow's own way writes the other tags anew, and fails where one is malformed."""
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    rows, columns = (-1 if orientation in flipped else 1 for flipped in ((3, 4, 7, 8), (2, 3, 6, 7)))
+    return np.ascontiguousarray(pixels[::rows, ::columns])
 
 
 def _with_end_marker(path: Path, file: Pillow.Image) -> Pillow.Image:

@@ -41,8 +41,8 @@ class JpegPassthrough:
         self.layout = replace(layout, format="gray8" if layout.format == "gray8" else "bgr8", colour=Colour())
         return self.take(coded)
 
-    def stop(self) -> list[Any]:
-        """The packets that a decoder needs before it can go on from here."""
+    def stop(self) -> list[Any] | None:
+        """The packets that a decoder needs before it can go on from here; None if they were too many."""
         self.layout = None
         return []
 
@@ -82,8 +82,9 @@ class VideoPassthrough:
         self.layout = layout
         return self._kept_as(coded, packet, layout)
 
-    def stop(self) -> list[Any]:
-        kept, self._kept, self._kept_bytes, self.layout = self._kept, [], 0, None
+    def stop(self) -> list[Any] | None:
+        kept = None if self._kept_bytes > MOST_KEPT_BYTES else self._kept
+        self._kept, self._kept_bytes, self.layout = [], 0, None
         return kept
 
     def _packet(self, coded: Any) -> Packet | None:

@@ -93,7 +93,7 @@ class VideoReader:
             self.arrived, released = released if lags and released else now, now
             for timed in decoder.take(coded):
                 if timed is None and not self._live:
-                    self._report("it begins with frames that cannot be decoded")
+                    self._report("frames lack the key frame that they depend on")
                 yield timed
         if not self._live:
             yield from decoder.flush()

@@ -90,7 +90,9 @@ class TrackDecoder:
             self._has_key = False
 
     def _catch_up(self) -> None:
-        for coded in self._passthrough.stop() if self._passthrough else ():
+        passed = self._passthrough.stop() if self._passthrough else []
+        self._has_key &= passed is not None
+        for coded in passed or ():
             with suppress(av.FFmpegError):
                 self._context.decode(coded)
 
