@@ -8,7 +8,7 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
-from upsight_common.media.codecs import Jpeg, Layout, decode, encode
+from upsight_common.media.stills import Jpeg, decode, encode
 from upsight_sink.sr.noise import Noise
 
 _TO_BGR = np.array([[1, 1.772, 0], [1, -0.344, -0.714], [1, 0, 1.402]], np.float32)
@@ -71,7 +71,7 @@ class Camera:
 def compress(picture: Image, quality: int | None, full_colour: bool = False) -> Image:
     if quality is None:
         return picture
-    return decode(encode(picture, "jpeg", Jpeg(quality, full_colour)), "jpeg", Layout.of(picture))
+    return decode(encode(VideoFrame.of(picture), "jpeg", Jpeg(quality, full_colour))).to_image()
 
 
 def _grain(rng: np.random.Generator, shape: tuple[int, ...], width: float) -> Image:

@@ -29,7 +29,7 @@ from harness.network import Network, receive_until, wait_until
 from upsight import Publisher
 from upsight.demo.network import free_addresses
 from upsight_common.images import Image
-from upsight_common.media import codecs
+from upsight_common.media import stills
 
 CASES = [Case(160, 120, 2), Case(320, 240, 2), Case(640, 480, 2), Case(1024, 768, 2), Case(1920, 1080, 2)]
 Send = Callable[[Image], object]
@@ -51,7 +51,7 @@ while True:
 
 
 def jpeg(image: Image) -> Image:
-    return cv2.imencode(".jpg", image, codecs.LOW_JPEG.options)[1]
+    return cv2.imencode(".jpg", image, stills.LOW_JPEG.options)[1]
 
 
 @contextmanager

@@ -11,3 +11,7 @@ class InputError(UpsightError, ValueError):
 
 class MalformedError(UpsightError):
     """What came from the network, or from a recording, breaks the protocol or a limit."""
+
+
+class NoKeyFrameError(MalformedError):
+    """A packet depends on an earlier one that its decoder has not had."""

@@ -37,7 +37,7 @@ def _one_or_more(value: object) -> object:
     return value if isinstance(value, list | tuple) else (value,)
 
 
-Scale: TypeAlias = Annotated[int, Field(ge=min(SCALES), le=max(SCALES))]
+Scale: TypeAlias = Annotated[int, Field(ge=1, le=max(SCALES))]
 FilePath: TypeAlias = Annotated[Path, AfterValidator(beside_the_file)]
 Endpoint: TypeAlias = Annotated[str, AfterValidator(lambda text: Address.parse(text).endpoint)]
 ONE_OR_MORE = BeforeValidator(_one_or_more)

@@ -1,13 +1,15 @@
-"""The node: read a source, keep its rate, make the views, and hand them to a publisher."""
+"""The node: read a source, keep its rate, make the tracks, and hand them to a publisher."""
 
 import logging
 import math
 import time
+from dataclasses import replace
 
 from upsight_common.client.publisher import Publisher
 from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
 from upsight_common.logs import RateLimitedLog
+from upsight_common.media.frame import Size, VideoFrame
 from upsight_node.pacer import POLL_SECONDS, Pacer
 from upsight_node.settings import NodeSettings
 from upsight_node.sources import Capture, Source
@@ -26,14 +28,17 @@ class Node:
         self._settings, self._pacer = settings, pacer
         shrink, blur = settings.shrink, settings.blur
         self._degradation = Degradation(shrink, shrink / 2 if blur is None else blur) if shrink else None
+        if self._degradation:
+            blur = self._degradation.blur * (settings.scale or 1)
         self.publisher = Publisher(
             settings.sink,
             settings.name,
             key=settings.key,
             codec=settings.codec,
+            bitrate=settings.bitrate,
             quality=settings.quality,
-            blur=self._degradation.blur if self._degradation else blur,
-            scale=shrink,
+            blur=blur,
+            scale=shrink * (settings.scale or 1) if shrink else settings.scale,
         )
         self._warnings = RateLimitedLog(log)
 
@@ -45,14 +50,17 @@ class Node:
         log.info("ready: publishing %s", self.publisher.name)
         if not source.live:
             self._pacer.await_links([self.publisher], CONNECT_SECONDS)
-        due = time.monotonic()
-        while exposure := self._read(source):
+        due, missed = time.monotonic(), source.dropped
+        while capture := self._read(source):
             if not source.live:
                 self._pacer.sleep_until(due)
             elif time.monotonic() < due - period / 4:  # The slack keeps jitter from halving the rate.
                 continue
-            self._send(exposure, exposure.captured_at if source.live else time.time())
-            del exposure  # Or it would take up memory while the next is made.
+            if not self._settings.rate:  # With one, most of them would have been passed over anyway.
+                self.publisher.count_missed(source.dropped - missed)
+                missed = source.dropped
+            self._send(capture, capture.captured_at if source.live else time.time())
+            del capture  # Or it would take up memory while the next is made.
             due = max(due + period, time.monotonic() - (0 if source.live else period))
 
     def close(self) -> None:
@@ -75,20 +83,25 @@ class Node:
                     self._warnings.warn("stall", "the camera delivers no images; still waiting")
         return None
 
-    def _send(self, exposure: Capture, captured_at: float) -> None:
-        view, image = self._settings.view, exposure.image
+    def _send(self, capture: Capture, captured_at: float) -> None:
+        view, frame = self._settings.view, capture.frame
         if view == "high":
-            self.publisher.send(None, image, exposure.depth, captured_at, copy=False)
+            self.publisher.send(None, frame, capture.depth, captured_at)
             return
-        if self._degradation:
-            image = self._degradation.crop(image)
-            low = self._degradation.shoot(image)
-        elif exposure.low is not None:
-            low = exposure.low.to_image()
-        elif self._settings.low_size:
-            raise InputError(
-                "this source makes no low-resolution frame of its own: use shrink in place of low_size"
-            )
-        else:
-            low = image
-        self.publisher.send(low, image if view == "both" else None, exposure.depth, captured_at, copy=False)
+        low = capture.low or frame
+        if self._degradation and isinstance(frame, VideoFrame):
+            scale = self._degradation.scale
+            width, height = (side // scale for side in frame.layout.size)
+            frame = frame.fitted((width * scale, height * scale))
+            low = _degraded(frame, self._degradation, (width, height))
+        elif self._settings.low_size and not capture.low:
+            raise InputError("this source makes no small stream of its own: use shrink in place of low_size")
+        self.publisher.send(low, frame if view == "both" else None, capture.depth, captured_at)
+
+
+def _degraded(frame: VideoFrame, degradation: Degradation, size: Size) -> VideoFrame:
+    # Chroma, at half the size, needs whole blocks too.
+    width, height = (2 * degradation.scale * -(-side // 2) for side in size)
+    main, *chroma = frame.planes[0], *frame.fitted((width, height)).planes[1:]
+    planes = tuple(map(degradation.shoot, (main, *chroma)))
+    return VideoFrame(planes, replace(frame.layout, width=size[0], height=size[1]))

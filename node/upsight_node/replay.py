@@ -8,14 +8,16 @@ from dataclasses import replace
 
 from upsight_common.client.publisher import Publisher
 from upsight_common.errors import MalformedError
-from upsight_common.frames import Frame, Picture, Role
+from upsight_common.frames import CodedFrame, Role
+from upsight_common.media import stills
+from upsight_common.media.packet import Packet
 from upsight_common.recording.reader import Recording
 from upsight_node.pacer import Pacer
 from upsight_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-REMAKING = {"view", "shrink", "blur", "rate", "size", "low_size", "codec", "quality"}
+REMAKING = {"view", "shrink", "scale", "blur", "rate", "size", "low_size", "codec", "quality"}
 """With any of these settings, a recording is treated as a video file."""
 CONNECT_SECONDS = 5.0
 MOST_LAG = 0.25
@@ -38,7 +40,9 @@ class Replay:
         settings = self._settings
         with ExitStack() as stack:
             publishers = {
-                stream: stack.enter_context(Publisher(settings.sink, name, key=settings.key))
+                stream: stack.enter_context(
+                    Publisher(settings.sink, name, key=settings.key, bitrate=settings.bitrate)
+                )
                 for stream, name in self._names.items()
             }
             self._pacer.supervisor.ready()
@@ -68,12 +72,12 @@ class Replay:
         return has_sent
 
 
-def _as_a_node_sends_it(frame: Frame) -> Frame:
+def _as_a_node_sends_it(frame: CodedFrame) -> CodedFrame:
     """Depth is compressed again. What is enhanced already goes as a reference, which the sink passes on."""
-    pictures: dict[Role, Picture] = {
-        "high" if role == "enhanced" else role: Picture.of_depth(picture.depth())
-        if picture.scale
-        else picture
-        for role, picture in frame.pictures.items()
+    packets: dict[Role, Packet] = {
+        "high" if role == "enhanced" else role: stills.encode(stills.decode(packet), "lossless")
+        if packet.layout.depth
+        else packet
+        for role, packet in frame.packets.items()
     }
-    return replace(frame, pictures=pictures)
+    return replace(frame, packets=packets)

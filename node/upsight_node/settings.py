@@ -8,8 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, Valida
 
 from upsight_common.frames import Name
 from upsight_common.geometry.depth import DepthUnit
-from upsight_common.media.codecs import Codec
+from upsight_common.media.packet import Codec
 from upsight_common.settings import Endpoint, FilePath, Scale, Settings
+from upsight_common.transport.congestion import read_bitrate
 from upsight_node.sources import SourceOptions
 
 
@@ -38,9 +39,7 @@ class NodeSettings(Settings):
         default="low",
         description="low is enhanced; high is a reference for other streams; both sends the two.",
     )
-    shrink: Scale | None = Field(
-        default=None, description="Make the low-resolution frame this many times smaller."
-    )
+    shrink: int | None = Field(default=None, ge=2, le=4, description="Always send this many times smaller.")
     blur: float | None = Field(
         default=None,
         ge=0,
@@ -54,12 +53,21 @@ class NodeSettings(Settings):
         default=None, description="[width, height] of the source."
     )
     low_size: Annotated[tuple[PositiveInt, PositiveInt], _AS_IN_A_FLAG] | None = Field(
-        default=None,
-        description="[width, height] of a low-resolution frame that the camera's hardware makes.",
+        default=None, description="[width, height] of a small stream that the camera's hardware makes."
     )
     loop: bool = Field(default=False, description="Start a file or folder again at its end.")
-    codec: Codec = Field(default="jpeg", description="How images travel. Depth always travels without loss.")
-    quality: int | None = Field(default=None, ge=1, le=100, description="Of JPEG.")
+    scale: Scale | None = Field(
+        default=None,
+        description="The sink delivers the camera's size times this. By default 2, or 1 with shrink.",
+    )
+    codec: Codec | None = Field(
+        default=None,
+        description="By default the camera's own H.264, H.265 or MJPEG while it fits, and otherwise h264.",
+    )
+    bitrate: Annotated[float, BeforeValidator(read_bitrate)] | None = Field(
+        default=None, description='A ceiling in bits a second, such as 300000, "300k" or "2M".'
+    )
+    quality: int | None = Field(default=None, ge=1, le=100, description="Of JPEG, which it chooses.")
     depth: FilePath | None = Field(
         default=None, description="For a file or folder: a depth map, or a folder of them."
     )
@@ -76,7 +84,17 @@ class NodeSettings(Settings):
             raise ValueError("shrink and low_size make a low-resolution frame, which view high does not send")
         if self.shrink and self.low_size:
             raise ValueError("shrink and low_size both make the low-resolution frame: give one of them")
+        if self.shrink and self.scale and self.shrink * self.scale > 4:
+            raise ValueError("shrink times scale can be at most 4")
         return self
+
+    @property
+    def passthrough(self) -> frozenset[Codec]:
+        """The codecs of a camera's own that no setting asks to change."""
+        if self.shrink or self.low_size or self.quality:
+            return frozenset()
+        own: frozenset[Codec] = frozenset(("jpeg",) if self.rate else ("h264", "h265", "jpeg"))
+        return own & {self.codec} if self.codec else own
 
     @property
     def source_options(self) -> SourceOptions:
@@ -85,6 +103,7 @@ class NodeSettings(Settings):
             low_size=self.low_size,
             rate=self.rate,
             loop=self.loop,
+            passthrough=self.passthrough,
             depth=self.depth,
             depth_unit=self.depth_unit,
             depth_range=self.depth_range,

@@ -1,4 +1,4 @@
-"""The sink: intake -> pipeline (pairing, pool) -> outputs, all turned by one loop."""
+"""The sink: ingest -> pipeline -> outputs, all turned by one loop."""
 
 import gc
 import logging
@@ -29,16 +29,16 @@ class Sink:
     def __init__(self, settings: SinkSettings) -> None:
         self._settings = settings
         self._pool, self._loop, statistics = create_pool(settings), Loop(), Statistics()
-        self._encoders = Encoders(self._loop)
+        self._encoders = Encoders(remote=settings.ray is not None)
         authenticator = Authenticator(self._loop, settings, statistics.rejected)
         self._outputs: list[Output] = [
             SubscriberServer(self._loop, authenticator, statistics, self._encoders, settings.publish),
             PlainPort(self._loop, self._encoders, settings.plain),
-            WebServer(settings, statistics),
+            WebServer(settings, statistics, self._encoders),
         ]
-        self._scheduler = Scheduler(self._loop, self._pool, settings, self._outputs)
+        self._scheduler = Scheduler(self._loop, self._pool, settings, statistics, self._outputs)
         self._nodes = NodeServer(
-            self._loop, authenticator, statistics, self._scheduler, self._outputs, settings.listen
+            self._loop, authenticator, statistics, self._scheduler, self._outputs, settings
         )
         self._stopping = False
 

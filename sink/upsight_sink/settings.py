@@ -50,7 +50,8 @@ class Restoration(Table):
         default="live", description=f"How to enhance: {', '.join(METHODS)}."
     )
     scale: Scale | None = Field(
-        default=None, description="By default what the node declares, or what its reference implies, or 2."
+        default=None,
+        description="Of the camera's size. By default what the node declares, or what its reference implies, or 2.",
     )
     blur: float | None = Field(
         default=None,
@@ -142,14 +143,18 @@ class SinkSettings(Restoration, Settings):
         le=600,
         description="Seconds that a frame may take on Ray. A slow stream gets four times its own pace.",
     )
-    pair_tolerance: float = Field(
-        default=0.02,
+    pair_tolerance: float | None = Field(
+        default=None,
         gt=0,
         le=60,
-        description="Seconds by which the capture times of paired views may differ.",
+        description="Seconds by which the captures of paired frames may differ. By default just over half a "
+        "frame's period, and at least 0.02.",
     )
-    pair_wait: float = Field(
-        default=0.1, ge=0, le=2, description="Seconds for which a frame awaits its reference."
+    pair_wait: float | None = Field(
+        default=None,
+        ge=0,
+        le=2,
+        description="Seconds for which a frame awaits its reference. By default 0.08 more than the tolerance.",
     )
     streams: dict[Name, StreamSettings] = Field(default_factory=dict, description="A table for each stream.")
 

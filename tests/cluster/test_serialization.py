@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
+from harness.frames import still
 from tests.scenes import blotches, camera
-from upsight_common.frames import Picture
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import quantize
 
@@ -25,11 +25,10 @@ def test_pixels_travel_smaller_and_unchanged(dtype):
 
 
 def test_a_jpeg_travels_as_it_is_and_raw_pixels_do_not():
-    source = Picture.of(SMOOTH)
-    jpeg, raw = (Picture.received(source.encoded(codec), codec, source.layout) for codec in ("jpeg", "raw"))
-    assert jpeg.encoded() in pack(jpeg)
+    jpeg, raw = still(SMOOTH), still(SMOOTH, "raw")
+    assert jpeg.data in pack(jpeg)
     assert len(pack(raw)) < SMOOTH.size / 2
-    np.testing.assert_array_equal(unpack(pack(raw)).pixels(), SMOOTH)
+    assert unpack(pack(raw)).data == raw.data
 
 
 def test_cameras_arrive_as_one_object_for_all_frames():

@@ -3,6 +3,8 @@
 import struct
 import tracemalloc
 import zlib
+from dataclasses import replace
+from fractions import Fraction
 
 import cv2
 import msgpack
@@ -13,15 +15,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from harness.frames import coded_clip, depth_packet, still
 from tests.fuzz import SAMPLES, STAMP, survives
 from upsight_common.errors import MalformedError
-from upsight_common.frames import Frame, Picture, Treatment
+from upsight_common.frames import CodedFrame, Treatment
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import psnr
 from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS
-from upsight_common.media import codecs
-from upsight_common.media.codecs import Layout
+from upsight_common.media import stills
+from upsight_common.media.codecs import FrameDecoder
+from upsight_common.media.frame import Colour, VideoFrame
 from upsight_common.transport import wire
+from upsight_common.transport.short_headers import Packer, Unpacker
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=200)
 sides = st.tuples(st.integers(1, 12), st.integers(1, 12))
@@ -31,7 +36,7 @@ TREATMENT = vars(Treatment("live", 2, "single", 1, 2))
 
 def message(part=None, data=None, **fields):
     """A sound frame, but for what the arguments change."""
-    header, jpeg = wire.pack(Frame("door", "a", 5, 1.0, 1.0, {"low": Picture.of(GREY)}), STAMP)
+    header, jpeg = wire.pack(CodedFrame("door", "a", 5, 1.0, 1.0, {"low": still(GREY)}), STAMP)
     header = msgpack.unpackb(header)
     header["parts"][0] |= part or {}
     return [msgpack.packb(header | fields), jpeg if data is None else data]
@@ -49,46 +54,62 @@ def message(part=None, data=None, **fields):
 def test_lossless_codecs_keep_every_bit(pixels, codec, reverse):
     pixels = pixels[::-1, ::-1] if reverse else pixels
     codec = "lossless" if codec == "png" and pixels.dtype.kind == "f" else codec
-    decoded = codecs.decode(codecs.encode(pixels, codec), codec, Layout.of(pixels))
+    decoded = stills.decode(still(pixels, codec)).to_image()
     assert (decoded.dtype, decoded.shape, decoded.tobytes()) == (pixels.dtype, pixels.shape, pixels.tobytes())
     assert decoded.flags.writeable
 
 
 def test_the_lossless_format_is_the_one_in_the_protocol_page():
     pixels = np.array([[1000, 7], [999, 300]], np.uint16)
-    stored = zstandard.decompress(codecs.encode(pixels, "lossless"))
+    stored = zstandard.decompress(still(pixels, "lossless").data)
     assert stored.hex(" ") == "d0 0e 01 4a 07 00 00 02"
 
 
 def test_a_low_view_keeps_its_coloured_edges():
     stripes = np.tile(np.array([[[200, 90, 40], [40, 90, 200]]], np.uint8), (16, 8, 1))
-    decoded = codecs.decode(codecs.encode(stripes, "jpeg", codecs.LOW_JPEG), "jpeg", Layout.of(stripes))
+    decoded = stills.decode(stills.encode(VideoFrame.of(stripes), "jpeg", stills.LOW_JPEG)).to_image()
     assert psnr(decoded, stripes) > 30
-
-
-@pytest.mark.parametrize("jpeg", [codecs.LOW_JPEG, codecs.HIGH_JPEG])
-def test_a_jpegs_luma_is_that_of_its_pixels_whatever_its_exif_says(jpeg):
-    blotches = cv2.resize(np.random.default_rng(0).integers(40, 216, (3, 5, 3), np.uint8), (37, 23))
-    data = codecs.encode(blotches, "jpeg", jpeg)
-    exif = b"Exif\0\0MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 3, 0, 0)  # Upside down.
-    data = data[:2] + struct.pack(">HH", 0xFFE1, len(exif) + 2) + exif + data[2:]
-    picture = Picture.received(data, "jpeg", Layout.of(blotches))
-    expected = cv2.cvtColor(picture.pixels(), cv2.COLOR_BGR2GRAY)
-    np.testing.assert_allclose(picture.luma_or_pixels(), expected, atol=1)
-    assert Picture.of(blotches, "png").luma_or_pixels() is blotches
 
 
 def test_a_frame_keeps_all_its_fields():
     depth = Depth(np.arange(6, dtype=np.uint8).reshape(2, 3), "inverse", np.float32(0.5), (44, np.inf))
-    pictures = {"low": Picture.of(GREY, "raw"), "low_depth": Picture.of_depth(depth)}
+    (video,) = coded_clip(1)[0].packets.values()
+    layout = replace(
+        video.layout, colour=Colour("bt709", True), aspect=Fraction(40, 33), shrunk_from=(127, 95)
+    )
+    packets = {
+        "low": replace(video, layout=layout, number=4),
+        "high": still(GREY),
+        "low_depth": depth_packet(depth),
+    }
     treatment = Treatment("live", 3, "depth", 1.5, 4.0, ("right",), 0.01)
-    sent = Frame("tür", "run", 9, 1.7e9, 90.0, pictures, 1.5, 3, treatment, {"overload": 2})
-    got, stamp = wire.unpack(wire.pack(sent, STAMP, codec="png"))
-    assert stamp == STAMP
-    assert vars(got) | {"pictures": None} == vars(sent) | {"pictures": None}
-    assert [picture.codec for picture in got.pictures.values()] == ["png", "lossless"]
-    np.testing.assert_array_equal(got.image, GREY)
-    np.testing.assert_array_equal(got.depth.numbers(), depth.numbers())
+    sent = CodedFrame(
+        "tür", "run", 9, 1.7e9, 90.0, packets, blur=1.5, scale=3, treatment=treatment, skipped={"overload": 2}
+    )
+    got, stamp = wire.unpack(wire.pack(sent, STAMP))
+    assert (stamp, got.info()) == (STAMP, sent.info())
+    assert [*map(vars, got.packets.values())] == [*map(vars, packets.values())]
+    frame = FrameDecoder().decode(got)
+    assert frame.image.shape == (95, 127, 3)
+    np.testing.assert_array_equal(frame.depth.numbers(), depth.numbers())
+
+
+def test_between_key_frames_a_header_is_tens_of_bytes_and_loses_nothing():
+    packer, unpacker, sizes = Packer(), Unpacker(), []
+    for frame in coded_clip(9, gop=5):
+        treatment = Treatment("live", 2, "single", 1.0, 2.0, seconds=frame.sequence / 100)
+        skipped = {"overload": 1} if frame.sequence == 3 else {}
+        for sent in frame, replace(frame, stream="yard", treatment=treatment, skipped=skipped):
+            parts, _ = packer.pack(sent, replace(STAMP, clock=frame.moment + 0.25))
+            got, stamp = unpacker.unpack(parts)
+            assert got.info() == sent.info() | {"moment": pytest.approx(sent.moment, abs=1e-5)}
+            assert vars(got.packets["low"]) == vars(sent.packets["low"])
+            assert stamp.clock == pytest.approx(frame.moment + 0.25)
+            sizes += [] if frame.is_key else [len(parts[0])]
+    assert max(sizes[::2]) < 30
+    assert max(sizes[1::2]) < 60
+    with pytest.raises(MalformedError, match="no full one"):
+        Unpacker().unpack(parts)
 
 
 def test_what_a_later_release_adds_is_passed_over():
@@ -128,6 +149,11 @@ def test_the_limit_of_nesting_is_exact():
         (message(treatment=TREATMENT | {"references": ["../etc"]}), "cannot be a name"),
         (message(skipped={"late": 6}), "more skipped"),
         (message({"role": "low_depth"}), "unit"),
+        (message({"codec": "h264"}), "must hold one frame"),
+        (message({"codec": "h264", "format": "bgr8"}), "gray8 or yuv420p"),
+        (message({"codec": "h264", "role": "low_depth", "unit": "mm"}), "not video"),
+        (message({"shrunk_from": [16000, 16]}), "shrunk_from"),
+        (message({"aspect": [1, 0]}), "aspect"),
         (message({"role": "thermal"}), "no image"),
         (message(data=message()[1][:-20]), "no jpeg"),
         (message(data=cv2.imencode(".jpg", GREY, [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[1].tobytes()), "no jpeg"),
@@ -142,7 +168,7 @@ def test_what_breaks_a_rule_is_refused(parts, complaint):
 
 
 def png_with_a_compressed_note():
-    png, note = codecs.encode(GREY, "png"), b"zTXtkey\0\0" + zlib.compress(bytes(1 << 20))
+    png, note = still(GREY, "png").data, b"zTXtkey\0\0" + zlib.compress(bytes(1 << 20))
     return png[:33] + struct.pack(">I", len(note) - 4) + note + struct.pack(">I", zlib.crc32(note)) + png[33:]
 
 
@@ -154,7 +180,7 @@ def test_a_small_part_that_hides_a_large_picture_is_never_decoded(codec):
     elif codec == "note":
         codec, data = "png", png_with_a_compressed_note()
     else:
-        data = codecs.encode(large, codec)
+        data = still(large, codec).data
     parts = message({"codec": codec}, data)
     tracemalloc.start()
     try:
@@ -165,15 +191,17 @@ def test_a_small_part_that_hides_a_large_picture_is_never_decoded(codec):
         tracemalloc.stop()
 
 
-@seeded
+@settings(seeded, max_examples=600)
 @given(st.sampled_from(SAMPLES), st.randoms(use_true_random=False))
 def test_damaged_bytes_give_a_sound_message_or_a_refusal(sample, random):
-    part = random.randrange(len(sample))
-    data = bytearray(sample[part])
+    conversation = [list(parts) for parts in sample]
+    parts = random.choice(conversation)
+    data = bytearray(parts[part := random.randrange(len(parts))])
     for _ in range(random.randint(1, 3)):
-        start = random.randint(0, len(data))
+        start = random.randint(0, random.choice([len(data), min(len(data), 80)]))
         data[start : start + random.randint(0, 4)] = random.randbytes(random.randint(0, 4))
-    survives([*sample[:part], bytes(data), *sample[part + 1 :]])
+    parts[part] = bytes(data)
+    survives(conversation)
 
 
 values = st.recursive(
@@ -191,7 +219,12 @@ values = st.recursive(
 @seeded
 @given(st.sampled_from(SAMPLES), st.data())
 def test_any_value_in_any_field_gives_a_sound_message_or_a_refusal(sample, data):
-    header = msgpack.unpackb(sample[0])
-    table = data.draw(st.sampled_from([header, header["stamp"], *header.get("parts", ())]))
-    table[data.draw(st.sampled_from(sorted(table)))] = data.draw(values)
-    survives([msgpack.packb(header), *sample[1:]])
+    conversation = [list(parts) for parts in sample]
+    parts = data.draw(st.sampled_from(conversation))
+    table = header = msgpack.unpackb(parts[0])
+    if isinstance(header, dict):
+        table = data.draw(st.sampled_from([header, header["stamp"], *header.get("parts", ())]))
+    keys = sorted(table) if isinstance(table, dict) else range(len(table))
+    table[data.draw(st.sampled_from(keys))] = data.draw(values)
+    parts[0] = msgpack.packb(header)
+    survives(conversation)

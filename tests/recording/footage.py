@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 
-from upsight_common.frames import Frame, Picture
+from harness.frames import depth_packet, still
+from upsight_common.frames import CodedFrame
 from upsight_common.geometry.depth import Depth
 from upsight_common.recording.writer import RecordingWriter
 
@@ -25,15 +26,15 @@ def rig(count, period=0.1):
     for number in range(count):
         moment, captured_at = start + period * number, CAPTURED_AT + period * number
         left = {
-            "low": Picture.of(ramp(number, (12, 16, 3)), "lossless"),
-            "low_depth": Picture.of_depth(Depth(millimetres(number), "mm", 0.5)),
+            "low": still(ramp(number, (12, 16, 3)), "lossless"),
+            "low_depth": depth_packet(Depth(millimetres(number), "mm", 0.5)),
         }
         right = {
-            "high": Picture.of(np.full((36, 48), 50 + number % 200, np.uint8)),
-            "high_depth": Picture.of_depth(Depth(ramp(number, (4, 4)), "inverse", limits=(2, np.inf))),
+            "high": still(np.full((36, 48), 50 + number % 200, np.uint8)),
+            "high_depth": depth_packet(Depth(ramp(number, (4, 4)), "inverse", limits=(2, np.inf))),
         }
-        yield Frame("left", "run-a", 10 + number, captured_at, moment, left, 1.25, 3)
-        yield Frame("right", "run-b", number, captured_at + 3600, moment + 0.005, right)
+        yield CodedFrame("left", "run-a", 10 + number, captured_at, moment, left, blur=1.25, scale=3)
+        yield CodedFrame("right", "run-b", number, captured_at + 3600, moment + 0.005, right)
 
 
 def save(path, frames, rotate=10**9):

@@ -10,16 +10,21 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from harness.frames import panning, still
 from harness.images import noise_image
 from harness.network import PATIENCE, Network, receive_until, wait_until
 from tests.recording.footage import millimetres, ramp, rig, save
 from upsight.__main__ import app
 from upsight_common.errors import InputError
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import CodedFrame
+from upsight_common.images import psnr
+from upsight_common.media import stills
+from upsight_common.media.codecs import FrameDecoder
+from upsight_common.media.frame import VideoFrame
 from upsight_common.recording import recorder as recording_loop
 from upsight_common.recording.reader import LONGEST_PAUSE, Recording
 from upsight_common.recording.writer import SYNC_SECONDS, RecordingWriter
-from upsight_sink.offline.recording import _paired
+from upsight_sink.offline.recording import _decoded
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.method import METHODS
 
@@ -49,18 +54,19 @@ def read(path, stream):
 
 
 def test_raw_keeps_the_nodes_bytes_and_enhanced_the_sinks_pixels(network, tmp_path):
-    network.camera("door", blur=0.8)
+    network.camera("door", blur=0.8, codec="jpeg")
     sent = network.subscriber("door", raw=True).receive(PATIENCE)
     raw = record(network, "door", "-o", tmp_path / "raw.mcap", "--seconds", "0.3")
     enhanced = record(network, "door", "-o", tmp_path / "enhanced", "--enhanced", "--lossless")
     frame = wait_until(lambda: read(tmp_path / "enhanced", "door"))[0]
+    frame = FrameDecoder().decode(frame)
     assert (frame.image == bicubic(sent.image, 2)).all()
     assert frame.treatment.method == "bicubic"
     assert enhanced.stop(signal.SIGINT) == raw.popen.wait(PATIENCE) == 0
     frames = read(tmp_path / "raw.mcap", "door")
     assert f"stopped: {len(frames)} frames in 1 file" in raw.log
-    assert {(each.pictures["low"].encoded(), each.blur) for each in frames} == {
-        (sent.pictures["low"].encoded(), 0.8)
+    assert {(each.packets["low"].data, each.blur) for each in frames} == {
+        (stills.encode(VideoFrame.of(noise_image()), "jpeg", stills.LOW_JPEG).data, 0.8)
     }
 
     replayed = network.subscriber("again")
@@ -111,10 +117,7 @@ def test_a_disk_that_takes_no_more_ends_with_a_message_and_a_readable_file(netwo
     assert recorder.popen.wait(PATIENCE) == 1
     assert "full.mcap: File too large. What was recorded until now can be read" in recorder.log
     assert "Traceback" not in recorder.log
-    assert (
-        sum(len(frame.pictures["low"].encoded()) for frame in read(tmp_path / "full.mcap", "full"))
-        > limit / 2
-    )
+    assert sum(len(frame.packets["low"].data) for frame in read(tmp_path / "full.mcap", "full")) > limit / 2
 
 
 def test_a_recorder_that_got_nothing_says_why_and_leaves_no_file(network, tmp_path):
@@ -180,14 +183,35 @@ def test_enhance_explains_what_does_not_fit(flags, words, tmp_path, monkeypatch)
 
 
 def test_references_are_paired_by_capture_however_late_they_came(tmp_path):
-    start, image = time.monotonic(), Picture.of(noise_image())
+    start, image = time.monotonic(), still(noise_image())
     arrivals = [
-        (number / 10 + delay, Frame(stream, "run", number, 0, start + number / 10, {role: image}))
+        (number / 10 + delay, CodedFrame(stream, "run", number, 0, start + number / 10, {role: image}))
         for stream, role, delay in (("left", "low", 0.7), ("early", "high", 0), ("late", "high", 1.5))
         for number in range(60)
         if (stream, number) != ("late", 30)
     ]
     (path,) = save(tmp_path, (frame for _, frame in sorted(arrivals, key=lambda arrival: arrival[0])))
-    pairs = _paired(Recording(path), "left", ["early", "late"])
+    pairs = _decoded(Recording(path), "left", ["early", "late"])
     found = [[frame and frame.sequence for frame in (low, *others)] for low, others in pairs]
     assert found == [[number, number, None if number == 30 else number] for number in range(60)]
+
+
+def test_video_is_recorded_from_a_key_frame_rotated_enhanced_and_replayed(network, tmp_path):
+    camera, numbers = network.publisher("video"), itertools.count()
+    network.pump(lambda: camera.send(panning(next(numbers))), rate=15)
+    network.subscriber("video").receive(PATIENCE)
+    recorder = record(network, "video", "-o", tmp_path / "all", "--rotate", 0.002).wait_for("recording to", 3)
+    assert recorder.stop(signal.SIGINT) == 0
+    frames = read(tmp_path / "all", "video")
+    assert {frame.packets["low"].codec for frame in frames} == {"h264"}
+    assert all(read(path, "video")[0].is_key for path in (tmp_path / "all").iterdir())
+    assert all(b.sequence - a.sequence - 1 == sum(b.skipped.values()) for a, b in itertools.pairwise(frames))
+
+    assert f"{len(frames)} frames" in enhance(tmp_path / "all", "-o", tmp_path / "out")
+    last = cv2.imread(str(tmp_path / f"out/{len(frames):06}.png"))
+    assert psnr(last, bicubic(panning(frames[-1].sequence), 2)) > 33
+
+    again = network.subscriber("video-again", raw=True)
+    network.node("video-again", tmp_path / "all", "--loop")
+    frame = again.receive(PATIENCE)
+    assert psnr(frame.image, panning(frames[frame.sequence % len(frames)].sequence)) > 33

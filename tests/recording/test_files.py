@@ -1,6 +1,7 @@
 import json
 import time
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,13 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 from mcap_protobuf.decoder import DecoderFactory
 
+from harness.frames import coded_clip, panning, still
 from harness.images import decoded, noise_image
 from tests.recording.footage import CAPTURED_AT, millimetres, ramp, rig, save
 from upsight_common.errors import InputError
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import CodedFrame
+from upsight_common.images import psnr
+from upsight_common.media.codecs import FrameDecoder
 from upsight_common.recording import is_recording, messages
 from upsight_common.recording.reader import Recording
 from upsight_common.recording.writer import RecordingWriter
@@ -21,8 +25,8 @@ from upsight_common.recording.writer import RecordingWriter
 def heavy(count):
     """Each frame fills a chunk of its own."""
     for number in range(count):
-        low = Picture.of(noise_image(number, (600, 600, 3)), "raw")
-        yield Frame("door", "run", number, CAPTURED_AT, time.monotonic(), {"low": low})
+        low = still(noise_image(number, (600, 600, 3)), "raw")
+        yield CodedFrame("door", "run", number, CAPTURED_AT, time.monotonic(), {"low": low})
 
 
 def sequences(path, stream="door"):
@@ -50,6 +54,7 @@ def test_everything_comes_back(recorded):
         )
         assert (left.captured_at, right.captured_at) == (CAPTURED_AT + 0.1 * number, left.captured_at + 3600)
         assert [left.moment, right.moment] == pytest.approx([0.1 * number, 0.1 * number + 0.005], abs=1e-5)
+        left, right = FrameDecoder().decode(left), FrameDecoder().decode(right)
         assert (left.image == ramp(number, (12, 16, 3))).all()
         assert (left.depth.values == millimetres(number)).all()
         assert (left.depth.unit, left.depth.step) == ("mm", 0.5)
@@ -135,7 +140,7 @@ def test_other_files_are_refused_with_the_reason(tmp_path, monkeypatch):
     foreign.add_message(foreign.register_channel("/left/frame", "json", 0), 0, b"{}", 0)
     foreign.finish()
     with monkeypatch.context() as patch:
-        patch.setattr(messages, "VERSION", 2)
+        patch.setattr(messages, "VERSION", 3)
         save(tmp_path / "later.mcap", rig(1))
     reasons = {
         "text": "not an MCAP",
@@ -146,3 +151,58 @@ def test_other_files_are_refused_with_the_reason(tmp_path, monkeypatch):
     for name, words in reasons.items():
         with pytest.raises(InputError, match=f"{name}.mcap.*{words}"):
             Recording(tmp_path / f"{name}.mcap")
+
+
+def video(start=None, gop=5):
+    return coded_clip(12, gop=gop, start=time.monotonic() if start is None else start)
+
+
+def test_video_is_stored_as_it_came_and_every_file_begins_with_key_frames(tmp_path):
+    door, yard = video(), [replace(each, stream="yard") for each in video(gop=7)]
+    paths = save(tmp_path, (frame for pair in zip(door, yard, strict=True) for frame in pair), rotate=1)
+    for sent in door, yard:
+        found = list(Recording(tmp_path).frames([sent[0].stream]))
+        assert [each.packets["low"].data for each in found] == [each.packets["low"].data for each in sent]
+        assert psnr(FrameDecoder().decode(*found).image, panning(11)) > 35
+    assert len(paths) == 5
+    for path in paths:
+        (stream,) = Recording(path).counts
+        assert next(Recording(path).frames([stream])).is_key
+    with paths[0].open("rb") as file:
+        first = next(
+            make_reader(file, decoder_factories=[DecoderFactory()]).iter_decoded_messages(["/door/low"])
+        )
+    assert (first.schema.name, first.decoded_message.format) == ("foxglove.CompressedVideo", "h264")
+    assert first.decoded_message.data == door[0].packets["low"].data
+
+
+def test_a_full_file_asks_for_a_key_frame_and_video_without_one_is_refused(tmp_path):
+    frames, writer = video(), RecordingWriter(tmp_path, 1)
+    assert (writer.write(frames[1]), writer.keys_wanted) == (False, {"door"})
+    assert (writer.write(frames[5]), writer.keys_wanted) == (True, set())
+    assert (writer.write(frames[6]), writer.keys_wanted) == (True, {"door"})
+    writer.close()
+
+
+@pytest.mark.parametrize("one_recorder", [True, False])
+def test_a_folder_is_read_in_order_past_a_zeroed_file_and_a_clock_that_was_set_back(
+    tmp_path, one_recorder, caplog
+):
+    frames = [replace(each, moment=each.moment - 30 * (each.sequence >= 5)) for each in video()]
+    if one_recorder:
+        frames = [replace(each, run=f"run{each.sequence // 5}") for each in frames]
+    parts = [frames] if one_recorder else [frames[:5], frames[5:10], frames[10:]]
+    paths = [path for part in parts for path in save(tmp_path, part, rotate=1)]
+    for path, name in zip(paths, "cab", strict=True):
+        path.rename(tmp_path / f"{name}.mcap")
+    (tmp_path / "0.mcap").write_bytes(bytes(1000))
+    found = list(Recording(tmp_path).frames(["door"]))
+    assert [each.sequence for each in found] == list(range(12))
+    assert all(0 < later.moment - earlier.moment < 0.2 for earlier, later in pairwise(found))
+    assert "0.mcap: not an MCAP file" in caplog.text
+
+
+def test_the_first_of_several_files_says_that_there_are_more(tmp_path, caplog):
+    save(tmp_path / "incident.mcap", video(), rotate=1)
+    assert sequences(tmp_path / "incident.mcap") == list(range(5))
+    assert "goes on in incident-2.mcap" in caplog.text

@@ -6,10 +6,11 @@ import sys
 import pytest
 
 import upsight
+from harness.frames import still
 from harness.images import noise_image
 from harness.network import PATIENCE, wait_until
 from harness.peer import RawPeer
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import CodedFrame
 from upsight_common.transport import wire
 from upsight_common.transport.address import Address
 from upsight_common.transport.keys import ClientKey, Keyring
@@ -122,7 +123,7 @@ def test_a_key_is_good_for_its_own_role_and_streams_alone(network, keys):
     liar = stranger_with(network, gate, network.listen)
     liar.send(wire.Hello(role="node", streams=("gate-high",), run="a"))
     assert isinstance(liar.receive(), wire.Welcome)
-    liar.send(Frame("door", "a", 0, 0.0, 0.0, {"low": Picture.of(noise_image())}))
+    liar.send(CodedFrame("door", "a", 0, 0.0, 0.0, {"low": still(noise_image())}))
     sink.wait_for("names another stream")
 
     network.camera("door", key=door)

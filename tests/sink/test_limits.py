@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import zmq
 
+from harness.frames import still
 from harness.images import noise_image
 from harness.network import PATIENCE, receive_until, wait_until
 from harness.peer import RawPeer
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import CodedFrame
 from upsight_common.limits import MAX_PART_BYTES, MAX_STREAMS, MAX_SUBSCRIBERS
 from upsight_common.transport import wire
 
@@ -18,8 +19,8 @@ STAMP = wire.Stamp(clock=0, time=0)
 
 
 def frame(sequence, image=None, codec="jpeg"):
-    return Frame(
-        "odd", "a", sequence, 0.0, 0.0, {"low": Picture.of(noise_image() if image is None else image, codec)}
+    return CodedFrame(
+        "odd", "a", sequence, 0.0, 0.0, {"low": still(noise_image() if image is None else image, codec)}
     )
 
 
@@ -76,10 +77,11 @@ def test_an_oversize_part_ends_its_connection_alone(network, odd):
     receive_until(frames, lambda frame: frame.captured_at > now)
 
 
-def test_a_picture_that_would_grow_past_the_limit_is_not_enhanced(network, odd):
-    sink = network.sink("--scale", 4)
-    odd.send(frame(0, np.zeros((2, 5000), np.uint8)))
-    sink.wait_for("20000x8 is past the limit")
+def test_a_frame_that_would_grow_past_the_limit_gets_the_largest_scale_that_fits(network):
+    network.sink("--scale", 4)
+    camera, frames = network.camera(image=np.zeros((2, 5000), np.uint8)), network.subscriber("door")
+    assert frames.receive(PATIENCE).image.shape == (6, 15000)
+    assert "Scale 3: 5000x2 times 4 is past the limit" in wait_until(lambda: camera.stream_problem)
 
 
 @pytest.mark.parametrize(("role", "limit"), [("node", MAX_STREAMS), ("viewer", MAX_SUBSCRIBERS)])

@@ -5,27 +5,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from upsight_common.frames import Frame
-from upsight_sink.pipeline.pairing import QUEUE, Pairer, RecentViews
+from upsight_common.frames import CodedFrame
+from upsight_sink.pipeline.pairing import QUEUE, Pairer, RecentFrames
 
 TOLERANCE, WAIT, PERIOD = 0.02, 0.1, 1 / 30
 
 
 def frame(sequence, moment):
-    return Frame("any", "a", sequence, 0.0, moment, {})
+    return CodedFrame("any", "a", sequence, 0.0, moment, {})
 
 
-def run(lows, highs, low_delay=0.0, high_delay=0.0):
+def run(lows, highs, low_delay=0.0, high_delay=0.0, settings=(TOLERANCE, WAIT)):
     """Feed frames captured at these moments, as the sink's loop would. Returns (when, frame, reference)."""
-    history, dropped = RecentViews(), Counter()
-    pairer = Pairer([history], TOLERANCE, WAIT, dropped)
+    history, dropped = RecentFrames(), Counter()
+    pairer = Pairer([history], *settings, dropped)
     history.add(frame(0, -10.0))
     events = [(moment + high_delay, False, frame(n, moment)) for n, moment in enumerate(highs)]
     events += [(moment + low_delay, True, frame(n, moment)) for n, moment in enumerate(lows)]
     taken = []
 
     def take(now):
-        if paired := pairer.take(now):
+        if paired := pairer.take_newest(now):
             taken.append((now, paired[0], paired[1][0]))
 
     for now, is_low, each in [*sorted(events, key=lambda event: event[:2]), (1e9, None, None)]:
@@ -77,3 +77,13 @@ def test_a_frame_does_not_wait_for_a_reference_that_cannot_be_nearer():
 def test_a_fast_camera_is_not_starved_by_a_silent_reference():
     taken, dropped = run([number / 240 for number in range(10 * QUEUE)], [])
     assert (len(taken), dropped) == (10 * QUEUE, {})
+
+
+@pytest.mark.parametrize("rate", [2, 10, 30])
+@pytest.mark.parametrize("phase", [0.1, 0.5, 0.8])
+def test_by_default_the_tolerance_follows_the_frame_rate(rate, phase):
+    highs = [number / rate for number in range(30)]
+    taken, _ = run(
+        [moment + phase / rate for moment in highs[5:-5]], highs, 0.01, 0.05, settings=(None, None)
+    )
+    assert all(reference for _, _, reference in taken[1:])

@@ -5,10 +5,12 @@ import zmq
 
 from harness.images import decoded, noise_image
 from harness.network import PATIENCE, wait_until
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import Frame
+from upsight_common.media.frame import VideoFrame
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.plain import PlainPort
+from upsight_sink.pipeline.handle import FrameHandle, layouts_of
 
 
 def listener(context, address, topic, **options):
@@ -47,17 +49,20 @@ def test_topics_are_exact_and_stalled_subscribers_hold_up_nobody(network, tmp_pa
 
 
 def test_nothing_is_encoded_without_a_subscriber(tmp_path):
-    address = f"ipc://{tmp_path}/plain"
-    with closing(Loop()) as loop, closing(Encoders(loop)) as encoders:
+    address, image = f"ipc://{tmp_path}/plain", VideoFrame.of(noise_image())
+    with closing(Loop()) as loop, closing(Encoders()) as encoders:
         port = PlainPort(loop, encoders, address)
         port.open()
 
         def is_wanted(stream):
             loop.step(0.01)
-            enhanced = Picture.of(noise_image())
-            port.finished(Frame(stream, "run", 0, 0, 0, {"enhanced": enhanced}))
+            frame = Frame(stream, "run", 0, 0, 0, {"enhanced": image})
+            handle = FrameHandle(
+                stream, "run", 0, 0, 0, layouts_of(frame), {}, lambda work: work(frame, None)
+            )
+            port.finished(handle)
             wait_until(lambda: loop.step(0.01) or not port._encoding)
-            return enhanced.is_encoded()
+            return bool(handle.stills)
 
         assert not is_wanted("door")
         with zmq.Context() as context, listener(context, address, "door/"):

@@ -55,28 +55,29 @@ def test_a_frame_comes_back_enhanced_with_its_number_and_time(network, shape):
         frames.receive(0.01)
 
 
-# `upsight`, which says on which thread it encodes what.
+# `upsight`, which says what it encodes.
 TELLING = """
-import threading
 from upsight.__main__ import main
-from upsight_common.media import codecs
+from upsight_common.media import adaptive, stills
 
-encode = codecs.encode
-tell = lambda codec: print("made", codec, "on", threading.current_thread().name, flush=True)
-codecs.encode = lambda pixels, codec, jpeg: tell(codec) or encode(pixels, codec, jpeg)
+def telling(encode):
+    return lambda *given: print("made", (packet := encode(*given)).codec, flush=True) or packet
+
+stills.encode, adaptive.AdaptiveEncoder.encode = telling(stills.encode), telling(adaptive.AdaptiveEncoder.encode)
 main()
 """
 
 
-@pytest.mark.parametrize("codec", ["jpeg", "png"])
+@pytest.mark.parametrize("codec", ["jpeg", "png", "h264"])
 def test_a_result_is_encoded_once_and_only_as_it_is_wanted(network, codec):
     sink = network.sink("--http", "off", program=("-c", TELLING))
-    camera, frames = connected(network.publisher(), network.subscriber("door", codec=codec))
+    camera, *readers = connected(
+        network.publisher(), *(network.subscriber("door", codec=codec) for _ in "ab")
+    )
     for number in range(10):
         camera.send(noise_image(number), copy=False)
-        assert frames.receive(PATIENCE).sequence == number
+        assert [frames.receive(PATIENCE).sequence for frames in readers] == [number] * 2
     assert re.findall(r"made (\w+)", sink.log) == [codec] * 10
-    assert ("on upsight-worker" in sink.log) == (codec == "jpeg")
 
 
 def test_each_subscriber_gets_its_streams_in_its_form(network):
@@ -90,11 +91,7 @@ def test_each_subscriber_gets_its_streams_in_its_form(network):
     enhanced = network.subscriber("cam1")
     for _ in range(5):
         frame = enhanced.receive(PATIENCE)
-        assert (frame.stream, frame.treatment.guidance, frame.pictures["enhanced"].codec) == (
-            "cam1",
-            "depth",
-            "jpeg",
-        )
+        assert (frame.stream, frame.treatment.guidance) == ("cam1", "depth")
         assert 30 < psnr(frame.image, enlarged(low.image)) < 60
 
     raw = network.subscriber("cam1", raw=True).receive(PATIENCE)
@@ -107,7 +104,7 @@ def test_each_subscriber_gets_its_streams_in_its_form(network):
     untouched = receive_until(everything, lambda frame: frame.stream == "cam10")
     np.testing.assert_array_equal(untouched.image, high.image)
     assert untouched.treatment is None
-    assert set(untouched.pictures) == {"high", "high_depth"}
+    assert set(untouched.tracks) == {"high", "high_depth"}
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_the_count_of_the_rest(network):

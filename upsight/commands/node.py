@@ -43,8 +43,19 @@ def node(
         typer.Option(metavar="WxH", help="Of a low-resolution frame that the camera's hardware makes."),
     ] = None,
     loop: Annotated[bool, typer.Option("--loop", help="Start a file or folder again at its end.")] = False,
-    codec: Annotated[str | None, typer.Option(help="jpeg (the default), lossless, png or raw.")] = None,
-    quality: Annotated[int | None, typer.Option(help="Of JPEG, from 1 to 100.")] = None,
+    scale: Annotated[
+        int | None, typer.Option(help="1 to 4: the sink delivers the camera's size times this.")
+    ] = None,
+    codec: Annotated[
+        str | None,
+        typer.Option(help="h264, h265, jpeg, lossless, png or raw; by default the camera's own, or h264."),
+    ] = None,
+    bitrate: Annotated[
+        str | None, typer.Option(metavar="RATE", help="A ceiling, such as 300k or 2M; by default the link's.")
+    ] = None,
+    quality: Annotated[
+        int | None, typer.Option(help="Of JPEG, from 1 to 100. It chooses that codec.")
+    ] = None,
     depth: Annotated[
         Path | None, typer.Option(help="For a file or folder: a depth map, or a folder of them.")
     ] = None,
@@ -54,7 +65,7 @@ def node(
 ) -> None:
     """Publish a camera, a video file or a folder of images to a sink.
 
-    upsight node --name door --source 0 --shrink 2
+    upsight node --name door --source 0 --scale 1 --bitrate 300k
 
     upsight node --key door.key --source picamera --size 640x480
 
@@ -82,7 +93,9 @@ def node(
         "size": size and two_counts(size, "--size", "640x480"),
         "low_size": low_size and two_counts(low_size, "--low-size", "320x240"),
         "loop": loop or None,
+        "scale": scale,
         "codec": codec,
+        "bitrate": bitrate,
         "quality": quality,
         "depth": depth and depth.absolute(),
         "depth_unit": depth_unit,

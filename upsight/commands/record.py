@@ -49,7 +49,7 @@ def record(
 
     hello = viewer_hello(streams or (), raw, "png" if lossless else None)
     if raw and lossless:
-        raise InputError("a raw recording keeps the nodes' images as they are: --lossless needs --enhanced")
+        raise InputError("a raw recording keeps the nodes' packets as they are: --lossless needs --enhanced")
     if not (rotate > 0 and seconds >= 0):
         raise InputError("--rotate and --seconds take positive numbers, as in --rotate 500 --seconds 60")
     start_logging(json_logs)

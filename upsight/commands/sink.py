@@ -36,7 +36,7 @@ def sink(
         str | None, typer.Option(metavar="ADDR", help="For stock ZeroMQ SUB sockets, on loopback or ipc.")
     ] = None,
     scale: Annotated[
-        int | None, typer.Option(help="2, 3 or 4; by default what the node or its reference implies, or 2.")
+        int | None, typer.Option(help="1 to 4; by default what the node or its reference implies, or 2.")
     ] = None,
     method: Annotated[str | None, typer.Option(help="live (the default), best, paper or bicubic.")] = None,
     workers: Annotated[int | None, typer.Option(help="Threads; by default one for each core.")] = None,

@@ -1,87 +1,22 @@
-"""Images to bytes and back. Bytes from the network are checked against their declared size first."""
+"""The one table of codecs: between frames and packets, for all the tracks of a capture."""
 
-import struct
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import pairwise
-from typing import Literal, TypeAlias, get_args
-
-import cv2
-import numpy as np
-import zstandard
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import get_args
 
 from upsight_common.errors import InputError, MalformedError
-from upsight_common.images import Image
+from upsight_common.frames import CodedFrame, Frame, Role
+from upsight_common.limits import check_size
+from upsight_common.media import bitstream, stills
+from upsight_common.media.adaptive import AdaptiveEncoder, Budget
+from upsight_common.media.frame import VideoFrame
+from upsight_common.media.packet import VIDEO_CODECS, Codec, Packet
+from upsight_common.media.video import VideoDecoder
 
-Codec: TypeAlias = Literal["jpeg", "lossless", "png", "raw"]
-PixelFormat: TypeAlias = Literal["gray8", "bgr8", "gray16", "gray32f"]
-
-
-@dataclass(frozen=True)
-class Jpeg:
-    quality: int
-    full_colour: bool = False
-    """Whether colour keeps its resolution (4:4:4), or is halved both ways (4:2:0)."""
-
-    @property
-    def options(self) -> tuple[int, ...]:
-        """For `cv2.imencode`."""
-        sampling = _JPEG_444 if self.full_colour else _JPEG_420
-        return cv2.IMWRITE_JPEG_QUALITY, self.quality, _JPEG_SAMPLING, sampling
-
-
-LOW_JPEG = Jpeg(80, full_colour=True)
-"""For views that will be enhanced: halving their colour once more smears every coloured edge.
-
-Above this quality, a view at scale 2 no longer takes half the bytes of an equally good full-size JPEG.
-"""
-HIGH_JPEG = Jpeg(90)
-"""For references and enhanced images."""
-
-# OpenCV 4.6 has no names for these, and passes the option over.
-_JPEG_SAMPLING, _JPEG_444, _JPEG_420 = 7, 0x111111, 0x221111
-
-_FORMATS: dict[PixelFormat, tuple["np.dtype[np.generic]", int]] = {
-    "gray8": (np.dtype("u1"), 1),
-    "bgr8": (np.dtype("u1"), 3),
-    "gray16": (np.dtype("<u2"), 1),
-    "gray32f": (np.dtype("<f4"), 1),
-}
-
-
-@dataclass(frozen=True)
-class Layout:
-    width: int
-    height: int
-    format: PixelFormat
-
-    @staticmethod
-    def of(pixels: Image) -> "Layout":
-        return _layout(pixels.shape, pixels.dtype)
-
-    @property
-    def dtype(self) -> "np.dtype[np.generic]":
-        return _FORMATS[self.format][0]
-
-    @property
-    def channels(self) -> int:
-        return _FORMATS[self.format][1]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self.height, self.width) if self.channels == 1 else (self.height, self.width, self.channels)
-
-    @property
-    def nbytes(self) -> int:
-        return self.width * self.height * self.channels * self.dtype.itemsize
-
-
-@lru_cache(1024)
-def _layout(shape: tuple[int, ...], dtype: "np.dtype[np.generic]") -> Layout:
-    kind = dtype, 1 if len(shape) == 2 else shape[2]
-    (name,) = (name for name, known in _FORMATS.items() if known == kind)
-    return Layout(shape[1], shape[0], name)
+FINEST_QP, FINEST_LR_QP = 16, 10
+"""The ceilings of quality. Super-resolution amplifies what coding does to the finest detail."""
+LEAST_VIDEO_SHARE = 0.25
+"""Of a capture's bits, beside depth maps. Below that, the frame rate gives way."""
 
 
 def check_codec(codec: Codec) -> Codec:
@@ -90,125 +25,98 @@ def check_codec(codec: Codec) -> Codec:
     return codec
 
 
-def encode(pixels: Image, codec: Codec, jpeg: Jpeg = HIGH_JPEG) -> bytes:
-    return _CODECS[codec].encode(pixels, jpeg)
+def check(packet: Packet) -> None:
+    """Make sure, without decoding anything, that the packet holds what its layout says, and no more."""
+    check_size(*packet.layout.size)
+    check_size(*packet.layout.full_size)
+    (bitstream if packet.is_video else stills).check(packet)
 
 
-def check(data: bytes, codec: Codec, layout: Layout) -> None:
-    """Make sure, without decoding anything, that `data` unpacks to `layout` and no more."""
-    try:
-        agrees = _CODECS[codec].agrees(data, layout)
-    except (struct.error, zstandard.ZstdError):
-        agrees = False
-    if not agrees:
-        raise MalformedError(f"a part is no {codec} image of {layout.width}x{layout.height} {layout.format}")
+class FrameEncoder:
+    """Of one stream. Depth is always coded without loss."""
+
+    def __init__(self, codec: Codec, quality: int | None = None, may_shrink: bool = False) -> None:
+        self._codec, self._quality, self._may_shrink = codec, quality, may_shrink
+        self.is_video = codec in VIDEO_CODECS
+        self._videos: dict[Role, AdaptiveEncoder] = {}
+
+    def request_key(self) -> None:
+        for encoder in self._videos.values():
+            encoder.key_wanted = True
+
+    def encode(self, frame: Frame, budget: Budget) -> CodedFrame:
+        codec, tracks = self._codec, frame.tracks
+        packets = {
+            role: stills.encode(track, "lossless") for role, track in tracks.items() if track.layout.depth
+        }
+        images = {role: track for role, track in tracks.items() if role not in packets}
+        if codec != "h264" and codec != "h265":
+            packets |= {role: stills.encode(track, codec, self._jpeg(role)) for role, track in images.items()}
+            return CodedFrame(**frame.info(), packets=packets)
+
+        depth_share = (
+            8 * sum(len(packet.data) for packet in packets.values()) / budget.bitrate / budget.period
+        )
+        video_share = max(1 - depth_share, LEAST_VIDEO_SHARE * max(1, depth_share))
+        # A larger frame needs fewer bits for each pixel.
+        weights = {role: (track.layout.width * track.layout.height) ** 0.75 for role, track in images.items()}
+        for role, track in images.items():
+            if role not in self._videos:
+                finest = FINEST_LR_QP if role == "low" and frame.scale != 1 else FINEST_QP
+                self._videos[role] = AdaptiveEncoder(codec, finest, self._may_shrink)
+            share = budget.share(video_share * weights[role] / sum(weights.values()))
+            packets[role] = self._videos[role].encode(track, share)
+        coded = CodedFrame(**frame.info(), packets=packets)
+        # A decoder may begin here, so a track that is absent must begin again too.
+        for role in self._videos.keys() - images.keys() if coded.is_key else ():
+            self._videos[role].key_wanted = True
+        return coded
+
+    def close(self) -> None:
+        """It can be used again, and then begins with a key frame."""
+        while self._videos:
+            self._videos.popitem()[1].close()
+
+    def _jpeg(self, role: Role) -> stills.Jpeg:
+        jpeg = stills.LOW_JPEG if role == "low" else stills.HIGH_JPEG
+        return replace(jpeg, quality=self._quality) if self._quality else jpeg
 
 
-def decode(data: bytes, codec: Codec, layout: Layout, *, luma_only: bool = False) -> Image:
-    """Return a new, writable array. `luma_only` is for JPEG, which stores that plane apart."""
-    check(data, codec, layout)
-    try:
-        if luma_only:
-            layout = replace(layout, format="gray8")
-            pixels = _decode_with_opencv(data, layout, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_IGNORE_ORIENTATION)
-        else:
-            pixels = _CODECS[codec].decode(data, layout)
-    except (cv2.error, zstandard.ZstdError, ValueError):
-        pixels = None
-    if pixels is None or pixels.shape != layout.shape or pixels.dtype != layout.dtype:
-        raise MalformedError(f"a {codec} image is damaged")
-    return pixels
+class FrameDecoder:
+    """Of one stream, whose packets have passed `check`."""
 
+    def __init__(self, roles: Iterable[Role] = get_args(Role)) -> None:
+        """It passes over the tracks that are not among `roles`."""
+        self._roles = set(roles)
+        self._videos: dict[Role, VideoDecoder] = {}
+        self._last: Frame | None = None
 
-def _encode_jpeg(pixels: Image, jpeg: Jpeg) -> bytes:
-    return cv2.imencode(".jpg", pixels, jpeg.options)[1].tobytes()
+    def decode(self, *frames: CodedFrame) -> Frame:
+        """The last of `frames`, which may be the last one again. The others lead up to it.
 
+        After a MalformedError, video goes on at the next key frame.
+        """
+        *earlier, frame = frames
+        if self._last and (self._last.run, self._last.sequence) == (frame.run, frame.sequence):
+            return Frame(**frame.info(), tracks=self._last.tracks)
+        damage = None
+        for each in earlier:
+            try:
+                self._tracks(each, only_video=True)
+            except MalformedError as error:
+                damage = damage or error
+        try:
+            self._last = Frame(**frame.info(), tracks=self._tracks(frame))
+        except MalformedError as error:
+            raise damage or error from None
+        return self._last
 
-def _jpeg_agrees(data: bytes, layout: Layout) -> bool:
-    """Sequential JPEG only: a progressive file can hold enough scans to keep a decoder busy for minutes."""
-    if layout.format not in ("gray8", "bgr8") or not data.startswith(b"\xff\xd8"):
-        return False
-    position = 2
-    for _ in range(64):
-        marker, length = struct.unpack_from(">HH", data, position)
-        if marker in (0xFFC0, 0xFFC1):
-            stated = struct.unpack_from(">BHHB", data, position + 4)
-            # A decoder paints the missing end of a cut file grey, and calls that a success.
-            whole = data.rstrip(b"\0").endswith(b"\xff\xd9")
-            return whole and stated == (8, layout.height, layout.width, layout.channels)
-        is_table_or_note = marker in (0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE) or 0xFFE0 <= marker <= 0xFFEF
-        if not is_table_or_note or length < 2:
-            return False
-        position += 2 + length
-    return False
+    def _tracks(self, frame: CodedFrame, only_video: bool = False) -> dict[Role, VideoFrame]:
+        return {
+            role: self._video(role).decode(packet) if packet.is_video else stills.decode(packet)
+            for role, packet in frame.packets.items()
+            if role in self._roles and (packet.is_video or not only_video)
+        }
 
-
-def _encode_png(pixels: Image, jpeg: Jpeg) -> bytes:
-    return cv2.imencode(".png", pixels)[1].tobytes()
-
-
-def _png_agrees(data: bytes, layout: Layout) -> bool:
-    start = b"\x89PNG\r\n\x1a\n\0\0\0\x0dIHDR"
-    colour_type = 0 if layout.channels == 1 else 2
-    stated = struct.unpack_from(">IIBB", data, len(start))
-    expected = (layout.width, layout.height, 8 * layout.dtype.itemsize, colour_type)
-    if not data.startswith(start) or stated != expected:
-        return False
-    # Animation frames and compressed notes have sizes of their own, which the header does not bound.
-    position, kind = 8, b""
-    for _ in range(1 << 16):
-        length, kind = struct.unpack_from(">I4s", data, position)
-        position += length + 12
-        if kind not in (b"IHDR", b"IDAT", b"pHYs", b"gAMA", b"cHRM", b"sRGB", b"bKGD", b"tIME", b"tEXt"):
-            break
-    return kind == b"IEND" and position == len(data)
-
-
-def _decode_with_opencv(data: bytes, layout: Layout, flags: int = cv2.IMREAD_UNCHANGED) -> Image | None:
-    return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
-
-
-def _encode_lossless(pixels: Image, jpeg: Jpeg) -> bytes:
-    """Each row minus the row above, with the sign moved to the lowest bit and the bytes sorted by rank."""
-    size = pixels.itemsize
-    rows = np.ascontiguousarray(pixels).view(f"<i{size}")
-    steps = rows.copy()
-    steps[1:] -= rows[:-1]
-    folded = (steps << 1) ^ (steps >> (8 * size - 1))
-    return zstandard.ZstdCompressor(level=1).compress(folded.view(np.uint8).reshape(-1, size).T.tobytes())
-
-
-def _lossless_agrees(data: bytes, layout: Layout) -> bool:
-    return zstandard.frame_content_size(data) == layout.nbytes
-
-
-def _decode_lossless(data: bytes, layout: Layout) -> Image:
-    size = layout.dtype.itemsize
-    planes = np.frombuffer(zstandard.ZstdDecompressor().decompress(data), np.uint8).reshape(size, -1)
-    folded = np.stack(list(planes), axis=1).view(f"<u{size}").reshape(layout.height, -1)
-    rows: Image = (folded >> 1) ^ -(folded & 1)
-    # NumPy's cumsum down the columns takes several times as long.
-    for above, row in pairwise(rows):
-        row += above
-    return rows.view(layout.dtype).reshape(layout.shape)
-
-
-def _decode_raw(data: bytes, layout: Layout) -> Image:
-    return np.frombuffer(data, layout.dtype).reshape(layout.shape).copy()
-
-
-@dataclass(frozen=True)
-class _Codec:
-    encode: Callable[[Image, Jpeg], bytes]
-    agrees: Callable[[bytes, Layout], bool]
-    decode: Callable[[bytes, Layout], Image | None]
-
-
-_CODECS: dict[Codec, _Codec] = {
-    "jpeg": _Codec(_encode_jpeg, _jpeg_agrees, _decode_with_opencv),
-    "lossless": _Codec(_encode_lossless, _lossless_agrees, _decode_lossless),
-    "png": _Codec(_encode_png, _png_agrees, _decode_with_opencv),
-    "raw": _Codec(
-        lambda pixels, _: pixels.tobytes(), lambda data, layout: len(data) == layout.nbytes, _decode_raw
-    ),
-}
+    def _video(self, role: Role) -> VideoDecoder:
+        return self._videos.get(role) or self._videos.setdefault(role, VideoDecoder())

@@ -71,6 +71,10 @@ class Layout:
         return self.shrunk_from or self.size
 
     @property
+    def shrink(self) -> int:
+        return max(-(-full // sent) for full, sent in zip(self.full_size, self.size, strict=True))
+
+    @property
     def dtype(self) -> "np.dtype[np.generic]":
         """This and the next three are for the formats that have one plane."""
         return _PACKED[self.format][0]
@@ -158,6 +162,27 @@ class VideoFrame:
         (width, height), aspect = self.layout.size, float(self.layout.aspect)
         size = round(width * max(aspect, 1)), round(height / min(aspect, 1))
         return self.resized(size).with_layout(aspect=Fraction(1))
+
+    def shrunk(self, factor: int) -> "VideoFrame":
+        """Each pixel is the mean of a block, so that nothing moves. The last blocks may reach outside."""
+        if factor == 1:
+            return self
+        width, height = (-(-side // factor) for side in self.layout.size)
+        small = self.fitted((width * factor, height * factor)).resized((width, height), cv2.INTER_AREA)
+        return small.with_layout(shrunk_from=self.layout.size)
+
+    def enlarged_to(self, size: Size, blocks: Size) -> "VideoFrame":
+        """Resized to `blocks`, and then cut to `size`, of which `shrunk` has made whole blocks."""
+        return self.resized(blocks).fitted(size).with_layout(shrunk_from=None)
+
+    def unshrunk(self) -> "VideoFrame":
+        """At the camera's size, by interpolation."""
+        layout = self.layout
+        if layout.shrunk_from is None:
+            return self
+        return self.enlarged_to(
+            layout.shrunk_from, (layout.width * layout.shrink, layout.height * layout.shrink)
+        )
 
     def fitted(self, size: Size) -> "VideoFrame":
         """Cropped at the right and the bottom, or extended there by its last pixels."""

@@ -18,7 +18,7 @@ from upsight_common.media.bitstream import read_unit
 from upsight_common.media.ffmpeg import coded_colour
 from upsight_common.media.frame import VideoFrame
 from upsight_common.media.i420 import to_gstreamer
-from upsight_common.media.video import BUFFER_SECONDS, EncoderSettings, VideoEncoder
+from upsight_common.media.video import EncoderSettings, VideoEncoder
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ START_SECONDS, FRAME_SECONDS = 5.0, 1.0
 _PI_CHIPS = {"brcm,bcm2835", "brcm,bcm2836", "brcm,bcm2837", "brcm,bcm2711"}
 _ORIN_NANOS = {"nvidia,p3767-0003", "nvidia,p3767-0004", "nvidia,p3767-0005"}
 _NEVER = 1 << 30
+_BUFFER_SECONDS = 0.4
 """Frames between key frames."""
 
 
@@ -168,7 +169,7 @@ class JetsonEncoder(GstreamerEncoder):
         qp_range = ":".join([f"{settings.finest_qp},51"] * 3)
         return (
             f"nvvidconv ! video/x-raw(memory:NVMM),format=NV12,{colour} ! {self._name} name=encoder "
-            f"bitrate={settings.bitrate:.0f} vbv-size={settings.bitrate * BUFFER_SECONDS:.0f} "
+            f"bitrate={settings.bitrate:.0f} vbv-size={settings.bitrate * _BUFFER_SECONDS:.0f} "
             f'qp-range="{qp_range}" iframeinterval={_NEVER} idrinterval={_NEVER} '
             f"insert-sps-pps=true insert-vui=true maxperf-enable=true {h264}"
         )

@@ -29,7 +29,7 @@ class JpegPassthrough:
         if self.layout is None or coded.is_corrupt:
             return None
         try:
-            codecs.check(data := bytes(coded), "jpeg", self.layout)  # type: ignore[arg-type]
+            codecs.check(Packet(data := bytes(coded), "jpeg", self.layout))
         except MalformedError:
             return None
         return Packet(data, "jpeg", self.layout)

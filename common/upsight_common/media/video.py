@@ -1,5 +1,6 @@
 """H.264 and H.265 through FFmpeg, with no delay: a frame in, its packet out, and the reverse."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,18 +9,13 @@ from typing import Any
 
 import av
 
-from upsight_common.errors import MalformedError, UpsightError
+from upsight_common.errors import MalformedError, NoKeyFrameError, UpsightError
 from upsight_common.limits import MAX_PIXELS
 from upsight_common.media.ffmpeg import coded_colour, planes_of, tag_colour, to_av
 from upsight_common.media.frame import Layout, VideoFrame
 from upsight_common.media.packet import Packet, VideoCodec
 
-PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "medium")
-BUFFER_SECONDS = 0.4
-"""Of the bitrate, the most that a frame may take: what a key frame adds to the delay on a full link."""
-LEAST_BUFFER_FRAMES = 1.5
-
-_DECODERS: dict[VideoCodec, str] = {"h264": "h264", "h265": "hevc"}
+_DECODERS = {"h264": "h264", "h265": "hevc"}
 _I_FRAME = av.video.frame.PictureType.I
 
 
@@ -33,12 +29,17 @@ class EncoderSettings:
     finest_qp: int
     """The ceiling of quality: bits that would buy more are left unspent."""
     effort: int = 0
-    """For software encoders: a place in `PRESETS`."""
+    """For software encoders: 0 is the quickest preset."""
     threads: int = 1
 
 
 class VideoEncoder(ABC):
     """One run of an encoder. Its first packet is a key frame, and it makes no other unless it is asked."""
+
+    qp: float | None = None
+    """The quantizer that the bitrate calls for, if the encoder can tell."""
+    most_frame_bits = math.inf
+    """An encoder that can keeps every frame below this."""
 
     @abstractmethod
     def encode(self, frame: VideoFrame, key: bool) -> bytes:
@@ -71,64 +72,31 @@ class FfmpegEncoder(VideoEncoder):
 
     def submit(self, frame: VideoFrame, key: bool) -> list[Any]:
         """The packets that are ready once the encoder has `frame`."""
-        source = to_av(frame)
-        source.pts, self._frames = self._frames, self._frames + 1
+        return self._submit(to_av(frame), key)
+
+    def _submit(self, source: av.VideoFrame, key: bool) -> list[Any]:
+        source.pts, source.time_base, self._frames = self._frames, self.context.time_base, self._frames + 1
         if key:
             source.pict_type = _I_FRAME
         packets: list[Any] = self.context.encode(source)
         return packets
 
 
-class X264(FfmpegEncoder):
-    """Tuned for fidelity: its psychovisual modes put in grain of their own, which the sink would enlarge."""
-
-    def __init__(self, settings: EncoderSettings) -> None:
-        options = _rate_options(settings) | {
-            "tune": "zerolatency,psnr",
-            "x264-params": f"keyint=infinite:scenecut=0:qpmin={settings.finest_qp}:qpstep=8",
-        }
-        super().__init__(settings, "libx264", options)
-
-    def set_bitrate(self, bitrate: float) -> bool:
-        self.context.bit_rate = round(bitrate)
-        return True
-
-
-class X265(FfmpegEncoder):
-    def __init__(self, settings: EncoderSettings) -> None:
-        options = _rate_options(settings) | {
-            "tune": "zerolatency",
-            "x265-params": f"keyint=-1:scenecut=0:qpmin={settings.finest_qp}:aq-mode=0:psy-rd=0:info=0:"
-            f"open-gop=0:pools={settings.threads}:log-level=error",
-        }
-        super().__init__(settings, "libx265", options)
-
-
-def _rate_options(settings: EncoderSettings) -> dict[str, str]:
-    buffer = settings.bitrate * max(BUFFER_SECONDS, LEAST_BUFFER_FRAMES / settings.frame_rate)
-    return {
-        "preset": PRESETS[settings.effort],
-        "maxrate": f"{settings.bitrate:.0f}",
-        "bufsize": f"{buffer:.0f}",
-        "forced-idr": "1",
-    }
-
-
 class VideoDecoder:
     """It returns a whole frame or raises: where a player would hide damage, this waits for a key frame."""
 
-    def __init__(self, codec: VideoCodec) -> None:
-        self._name = _DECODERS[codec]
+    def __init__(self) -> None:
         self._context: Any = None
         self._last: Packet | None = None
 
     def decode(self, packet: Packet) -> VideoFrame:
         """`packet` has passed `bitstream.check`."""
         last, self._last = self._last, None
-        if not packet.key and not (last and (packet.number, packet.layout) == (last.number + 1, last.layout)):
-            raise MalformedError(f"an {packet.codec} frame depends on one that is missing")
-        if not last or last.layout != packet.layout:
-            self._open()
+        is_alike = last and (last.codec, last.layout) == (packet.codec, packet.layout)
+        if not (packet.key or (last and is_alike and packet.number == last.number + 1)):
+            raise NoKeyFrameError(f"an {packet.codec} frame depends on one that is missing")
+        if not is_alike:
+            self._open(_DECODERS[packet.codec])
         coded = av.Packet(packet.data)
         coded.pts = packet.number
         try:
@@ -139,10 +107,12 @@ class VideoDecoder:
             raise MalformedError(f"an {packet.codec} frame is damaged, or has B-frames")
         self._last, layout = packet, packet.layout
         planes = planes_of(frames[0])[: 1 if layout.format == "gray8" else 3]
+        for plane in planes:
+            plane.flags.writeable = False  # The next frames are predicted from this very memory.
         coded_layout = Layout(frames[0].width, frames[0].height, layout.format)
         return VideoFrame(VideoFrame(planes, coded_layout).fitted(layout.size).planes, layout)
 
-    def _open(self) -> None:
-        self._context = av.CodecContext.create(self._name, "r")
+    def _open(self, name: str) -> None:
+        self._context = av.CodecContext.create(name, "r")
         self._context.thread_count = 1
         self._context.options = {"err_detect": "explode", "max_pixels": str(2 * MAX_PIXELS)}

@@ -1,11 +1,13 @@
 """Reading recordings, whole or cut short."""
 
+import json
 import logging
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
+from operator import itemgetter
 from pathlib import Path
 from statistics import median
 
@@ -19,7 +21,7 @@ from natsort import natsorted
 
 from upsight_common.errors import InputError, MalformedError
 from upsight_common.files import naming
-from upsight_common.frames import Frame
+from upsight_common.frames import CodedFrame
 from upsight_common.limits import MAX_PART_BYTES, check_name
 from upsight_common.logs import RateLimitedLog
 from upsight_common.recording import MOST_AGE, SUFFIX, messages
@@ -28,14 +30,19 @@ log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 10.0
 """Seconds. A longer break in a recording, such as a night between two files, is shortened to this."""
+_FILE_GAP_NANOSECONDS = 30_000_000
 MOST_RECORD_BYTES = 2 * MAX_PART_BYTES
 
 # What the library raises on bytes that it does not expect.
 _DAMAGE = (McapError, struct.error, ValueError, OverflowError, MemoryError, RuntimeError, zstandard.ZstdError)
 
 
+class _NotMcapError(InputError):
+    """Such as a file that a power cut has left full of zeros."""
+
+
 class Recording:
-    """One file, or the files of a folder in the order of their names."""
+    """One file, or the files of a folder in the order in which they were written."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -45,9 +52,20 @@ class Recording:
         """Frames of each stream."""
         self.roles = defaultdict[str, set[str]](set)
         self._warnings = RateLimitedLog(log)
+        places: dict[Path, dict[Hashable, int]] = {}
         for file in self.files:
-            with naming(file):
-                self._survey(file)
+            try:
+                with naming(file):
+                    places[file] = self._survey(file)
+            except _NotMcapError as error:
+                if len(self.files) == 1:
+                    raise
+                log.warning("passing over %s", error)
+        self.files = _in_order(places)
+        if not path.is_dir() and (sequel := path.with_stem(f"{path.stem}-2")).exists():
+            log.warning(
+                "%s goes on in %s: to read all its files, give a folder that holds them", path, sequel.name
+            )
         if not self.counts:
             raise InputError(f"{path} holds no frames of upsight's: make a recording with `upsight record`")
 
@@ -63,37 +81,51 @@ class Recording:
         periods = [b.moment - a.moment for a, b in pairwise(islice(self.frames([stream]), 16))]
         return 1 / max(median(periods or [1]), 0.001)
 
-    def frames(self, streams: Collection[str]) -> Iterator[Frame]:
+    def frames(self, streams: Collection[str]) -> Iterator[CodedFrame]:
         """In the order of their arrival. A frame's `moment` is in seconds since the first."""
         timeline = _Timeline()
         for file in self.files:
-            pictures = defaultdict[tuple[str, int], dict[str, bytes]](dict)
+            timeline.begin_file()
+            tracks = defaultdict[tuple[str, int], dict[str, bytes]](dict)
             for channel, message in self._messages(file):
                 stream, role = _split(channel.topic)
                 if stream not in streams:
                     continue
-                if (stream, message.sequence) not in pictures:  # A frame's messages follow one another.
-                    pictures.clear()
+                if (stream, message.sequence) not in tracks:  # A frame's messages follow one another.
+                    tracks.clear()
                 if role != messages.DESCRIPTION:
-                    pictures[stream, message.sequence][role] = message.data
+                    tracks[stream, message.sequence][role] = message.data
                     continue
                 try:
-                    parts = pictures.pop((stream, message.sequence), {})
-                    yield messages.assemble(stream, message.data, parts, timeline.place(message.log_time))
+                    parts = tracks.pop((stream, message.sequence), {})
+                    yield messages.assemble(
+                        stream, message.data, parts, timeline.place(stream, message.log_time)
+                    )
                 except MalformedError as error:
                     self._warnings.warn((file, "frame"), f"{file}: passing over a frame: {error}")
 
-    def _survey(self, file: Path) -> None:
+    def _survey(self, file: Path) -> dict[Hashable, int]:
+        """Returns the file's place in each series that it is part of: its recorder's files, and its runs."""
+        with file.open("rb") as stream:
+            if not MCAP0_MAGIC.startswith(stream.read(len(MCAP0_MAGIC))):
+                raise _NotMcapError(f"{file}: not an MCAP file: make a recording with `upsight record`")
         channels, counts = _index(file) or self._scan(file)
+        places: dict[Hashable, int] = {}
         for channel in channels.values():
             if (version := channel.metadata.get("upsight")) is None:
                 continue
-            if version != str(messages.VERSION):
+            if version not in map(str, range(1, messages.VERSION + 1)):
                 raise InputError(f"its format, {version!r:.20}, is newer than this release: update upsight")
-            stream = check_name(_split(channel.topic)[0])
-            self.counts += Counter({stream: counts.get(channel.id, 0)})
-        for stream, role in (_split(channel.topic) for channel in channels.values()):
-            self.roles[stream].add(role)
+            self.counts += Counter({check_name(_split(channel.topic)[0]): counts.get(channel.id, 0)})
+            with suppress(KeyError, ValueError):
+                places[channel.metadata["recorder"]] = int(channel.metadata["file"])
+        for name, role in (_split(channel.topic) for channel in channels.values()):
+            self.roles[name].add(role)
+        descriptions = (each for channel, each in self._messages(file) if "upsight" in channel.metadata)
+        for message in islice(descriptions, 8):
+            with suppress(ValueError, KeyError, TypeError, RecursionError):
+                places.setdefault(itemgetter("stream", "run")(json.loads(message.data)), message.sequence)
+        return places
 
     def _scan(self, file: Path) -> tuple[dict[int, Channel], dict[int, int]]:
         channels, counts = {}, Counter[int]()
@@ -113,9 +145,6 @@ class Recording:
     def _records(self, file: Path) -> Iterator[McapRecord]:
         """From the front, since a file that was cut short has no index."""
         with naming(file), file.open("rb") as stream:
-            if not MCAP0_MAGIC.startswith(stream.read(len(MCAP0_MAGIC))):
-                raise InputError("not an MCAP file: make a recording with `upsight record`")
-            stream.seek(0)
             reader = StreamReader(stream, emit_chunks=True, record_size_limit=MOST_RECORD_BYTES)
             try:
                 for record in reader.records:
@@ -137,14 +166,38 @@ class _Timeline:
     def __init__(self) -> None:
         self._latest: int | None = None
         self._seconds = 0.0
+        self._last_of: dict[str, int] = {}
+        self._is_new_file = False
 
-    def place(self, nanoseconds: int) -> float:
+    def begin_file(self) -> None:
+        """Each file reads the clock anew."""
+        self._is_new_file = True
+
+    def place(self, stream: str, nanoseconds: int) -> float:
+        if self._is_new_file and self._latest and (back := self._last_of.get(stream, 0) - nanoseconds) > 0:
+            self._latest -= back + _FILE_GAP_NANOSECONDS
+        self._last_of[stream], self._is_new_file = nanoseconds, False
         step = 0.0 if self._latest is None else (nanoseconds - self._latest) / 1e9
         if -MOST_AGE <= step < 0:
             return self._seconds + step
         self._latest = nanoseconds
         self._seconds += min(max(step, 0), LONGEST_PAUSE)
         return self._seconds
+
+
+def _in_order(places: dict[Path, dict[Hashable, int]]) -> list[Path]:
+    """Names follow a clock that may have been set back, so the files of each series trade places."""
+    files, members = list(places), defaultdict[Hashable, list[Path]](list)
+    for file, own in places.items():
+        for series in own:
+            members[series].append(file)
+    positions = {file: position for position, file in enumerate(files)}
+    # A recorder's own count is the most trustworthy, so it comes last.
+    for series in sorted(members, key=lambda series: isinstance(series, str)):
+        ordered = sorted((places[file][series], positions[file], file) for file in members[series])
+        free = sorted(positions[file] for file in members[series])
+        positions |= {file: position for (*_, file), position in zip(ordered, free, strict=True)}
+    return sorted(files, key=positions.__getitem__)
 
 
 def _index(file: Path) -> tuple[dict[int, Channel], dict[int, int]] | None:

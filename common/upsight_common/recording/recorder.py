@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from upsight_common.errors import MalformedError, UpsightError
-from upsight_common.frames import Frame, Reason
+from upsight_common.frames import CodedFrame, Reason
 from upsight_common.logs import RateLimitedLog
 from upsight_common.recording import MOST_AGE
 from upsight_common.recording.writer import RecordingWriter
@@ -28,7 +28,7 @@ POLL_SECONDS = 0.1
 
 
 class Recorder:
-    """Unlike a `Subscriber`, it keeps every frame rather than the newest, and decodes no JPEG."""
+    """Unlike a `Subscriber`, it keeps every frame rather than the newest, and writes the packets as they are."""
 
     def __init__(self, target: Target, hello: wire.Hello, writer: RecordingWriter) -> None:
         self._writer = writer
@@ -69,10 +69,13 @@ class Recorder:
     def _write_next(self, timeout: float) -> bool:
         if frame := self._backlog.take(timeout):
             try:
-                self._writer.write(frame)
+                if not self._writer.write(frame):
+                    self.dropped["no_key_frame"] += 1
             except MalformedError as error:
                 self.dropped["malformed"] += 1
                 self._warnings.warn(frame.stream, f"dropped a frame of {frame.stream}: {error}")
+            if frame.stream in self._writer.keys_wanted:
+                self._backlog.keys_wanted.add(frame.stream)
         self._writer.sync()
         return frame is not None
 
@@ -84,11 +87,13 @@ class _Backlog(Client):
         self.dropped = Counter[Reason]()
         self._gates = defaultdict[str, Gate](lambda: Gate(self.dropped))
         self._ledgers = defaultdict[str, Ledger](lambda: Ledger(self.dropped))
-        self._frames = queue.SimpleQueue[tuple[Frame, int]]()
+        self._frames = queue.SimpleQueue[tuple[CodedFrame, int]]()
         self._bytes_in = self._bytes_out = 0
+        self.keys_wanted: set[str] = set()
+        self._broken: set[str] = set()
         self._warnings = RateLimitedLog(log)
 
-    def take(self, timeout: float) -> Frame | None:
+    def take(self, timeout: float) -> CodedFrame | None:
         try:
             frame, size = self._frames.get(timeout=timeout)
         except queue.Empty:
@@ -97,15 +102,22 @@ class _Backlog(Client):
         return frame
 
     def received(self, message: wire.Message, session: Session) -> None:
-        if not (isinstance(message, Frame) and (frame := self._gates[message.stream].admit(message, False))):
+        if not (isinstance(message, CodedFrame) and (frame := self._gates[message.stream].admit(message))):
             return
-        ledger = self._ledgers[frame.stream]
-        if self._bytes_in - self._bytes_out > BACKLOG_BYTES:
+        ledger, is_full = self._ledgers[frame.stream], self._bytes_in - self._bytes_out > BACKLOG_BYTES
+        if is_full or (frame.stream in self._broken and not frame.is_key):
             ledger.drop(frame, "slow_reader")
+            self._broken.add(frame.stream)
+            if not is_full:
+                self.keys_wanted.add(frame.stream)
             self._warnings.warn("slow", "writing cannot keep up, and frames are dropped: record less")
             return
+        self._broken.discard(frame.stream)
         if not -1 < frame.age < MOST_AGE:
             frame = replace(frame, moment=time.monotonic())
-        size = FRAME_OVERHEAD + sum(len(picture.encoded()) for picture in frame.pictures.values())
+        size = FRAME_OVERHEAD + frame.nbytes
         self._bytes_in += size
         self._frames.put((ledger.pass_on(frame), size))
+
+    def next_message(self, session: Session) -> wire.Message | None:
+        return wire.KeyRequest(stream=self.keys_wanted.pop()) if self.keys_wanted else None

@@ -12,13 +12,12 @@ import zmq
 from zmq.utils.monitor import recv_monitor_message
 
 from upsight_common.errors import MalformedError
-from upsight_common.frames import Frame
 from upsight_common.limits import MAX_PART_BYTES
 from upsight_common.logs import RateLimitedLog
 from upsight_common.transport import wire
 from upsight_common.transport.keys import add_command
 from upsight_common.transport.parts import receive_parts, send_parts
-from upsight_common.transport.session import WINDOW, Session
+from upsight_common.transport.session import Padding, Session
 from upsight_common.transport.target import Target
 from upsight_common.transport.waker import Waker
 
@@ -41,9 +40,13 @@ class Client:
     def received(self, message: wire.Message, session: Session) -> None:
         """Anything that the sink says after its welcome."""
 
-    def next_frame(self) -> Frame | None:
-        """Asked whenever there is credit."""
+    def next_message(self, session: Session) -> wire.Message | Padding | None:
+        """Asked at every turn of the link, until there is none."""
         return None
+
+    def next_turn(self, session: Session) -> float:
+        """When to ask again, even if nothing happens."""
+        return math.inf
 
 
 class _HangUpError(Exception):
@@ -63,8 +66,10 @@ def _events_of(socket: zmq.Socket[bytes]) -> Iterator[zmq.Socket[bytes]]:
 class Dialer:
     """Each connection gets a new socket, so nothing queued for one is ever replayed on the next."""
 
-    def __init__(self, target: Target, hello: wire.Hello, client: Client) -> None:
-        self._target, self._hello, self._client = target, hello, client
+    def __init__(
+        self, target: Target, hello: wire.Hello, client: Client, ceiling: float | None = None
+    ) -> None:
+        self._target, self._hello, self._client, self._ceiling = target, hello, client, ceiling
         self.problem: str | None = f"no sink has answered at {target.address}"
         """Why there is no link, while there is none."""
         self._patience = PATIENCE
@@ -78,7 +83,7 @@ class Dialer:
         self._thread.start()
 
     def wake(self) -> None:
-        """There may be a frame to send."""
+        """The client may have something to send."""
         self._waker.wake()
 
     def close(self) -> None:
@@ -146,16 +151,18 @@ class Dialer:
 
     def _converse(self, socket: zmq.Socket[bytes], events: zmq.Socket[bytes]) -> None:
         started = time.monotonic()
-        session, poller = Session(started), self._poller(socket, events)
+        session, poller = Session(started, self._ceiling), self._poller(socket, events)
         welcome = False
 
-        def say(message: wire.Message) -> None:
+        def say(message: wire.Message | Padding) -> None:
             send_parts(socket, session.write(message, time.monotonic()))
 
         say(self._hello)
         while True:
             deadline = session.heard + self._patience
-            ready = self._wait(poller, min(deadline, session.next_beat()) - time.monotonic())
+            ready = self._wait(
+                poller, min(deadline, session.next_beat(), self._client.next_turn(session)) - time.monotonic()
+            )
             if socket in ready:
                 message = self._hear(socket, session)
                 if isinstance(message, wire.Welcome):
@@ -173,11 +180,9 @@ class Dialer:
                 from_the_start = welcome and session.heard - started < PATIENCE
                 self._patience = min(2 * self._patience, MOST_PATIENCE) if from_the_start else PATIENCE
                 raise _HangUpError(f"the sink at {self._target.address} has fallen silent")
-            if welcome and session.in_flight < WINDOW and (frame := self._client.next_frame()):
-                for picture in frame.pictures.values():
-                    picture.encoded()  # Before the stamp is taken, or this would count as time on the link.
-                say(frame)
-                del frame, picture  # Or their pixels would stay until the next frame's have come.
+            # Acknowledgements come in bursts, and only the last of one tells the truth about the link.
+            while welcome and not socket.poll(0) and (answer := self._client.next_message(session)):
+                say(answer)
             if time.monotonic() >= session.next_beat():
                 say(wire.BEAT)
 

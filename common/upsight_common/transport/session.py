@@ -1,62 +1,86 @@
-"""One end of one connection: credit, heartbeats and clocks. The caller brings the socket and the time."""
+"""One end of one connection: its window, heartbeats and clocks. The caller brings the socket and the time."""
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from upsight_common.frames import Frame
-from upsight_common.media.codecs import Codec
+from upsight_common.frames import CodedFrame
 from upsight_common.transport import wire
 from upsight_common.transport.clock import PeerClock
+from upsight_common.transport.congestion import CongestionControl
+from upsight_common.transport.short_headers import Packer, Unpacker
 
-WINDOW = 2
-"""Frames of a stream on their way at once. One would idle the link, and each further one adds its delay."""
 BEAT_SECONDS = 0.5
+CLOCK_SECONDS = 2.0
+"""A short header carries no clock sample, so a full stamp goes at least this often."""
 LATE_SECONDS = 1.0
+
+# What ZeroMQ with CURVE adds to each part, and TCP, IP and Ethernet to each segment.
+_PART_OVERHEAD, _SEGMENT_OVERHEAD, _SEGMENT = 39, 66, 1448
+
+
+@dataclass(frozen=True)
+class Padding:
+    """A beat with a part, which is acknowledged as a frame is. It shows what the link carries."""
+
+    size: int
+
+
+def link_bits(sizes: Sequence[int]) -> int:
+    """What a message with parts of these sizes takes of a link."""
+    size = sum(sizes) + _PART_OVERHEAD * len(sizes)
+    return 8 * (size + _SEGMENT_OVERHEAD * -(-size // _SEGMENT))
 
 
 class Session:
     """It begins and ends with its connection, so no count survives that the other end has forgotten."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, ceiling: float | None = None) -> None:
         self.clock = PeerClock()
+        self.control = CongestionControl(ceiling)
         self.wall_offset = 0.0
         """The peer's Unix time minus ours."""
         self.heard = now
         self.is_late = False
         """Whether the last frame was held up on its way, and fresher ones are to follow."""
-        self._spoke = now
+        self._packer, self._unpacker = Packer(), Unpacker()
+        self._spoke = self._stamped = now
         self._echo: float | None = None
-        self._sent = self._acknowledged = 0
-        self._received = self._reported = 0
+        self._acknowledged = self._received = self._reported = 0
         self._stalled: float | None = None
 
-    @property
-    def in_flight(self) -> int:
-        return self._sent - self._acknowledged
-
     def next_beat(self) -> float:
-        """When the peer must hear from us: at once if it waits for credit."""
-        return self._spoke + (0 if self._received > self._reported else BEAT_SECONDS)
+        """When the peer must hear from us: at once if it waits for an acknowledgement."""
+        if self._received > self._reported:
+            return self._spoke
+        return min(self._spoke + BEAT_SECONDS, self._stamped + CLOCK_SECONDS)
 
-    def write(self, message: wire.Message, now: float, codec: Codec | None = None) -> list[bytes]:
+    def write(self, message: wire.Message | Padding, now: float) -> list[bytes]:
         stamp = wire.Stamp(now, time.time(), self._echo, now - self.heard, self._received)
-        parts = wire.pack(message, stamp, codec)
-        self._sent += len(parts) > 1
-        self._spoke, self._reported = now, self._received
+        if isinstance(message, Padding):
+            parts, is_full = [*wire.pack(wire.BEAT, stamp), bytes(message.size)], True
+        else:
+            parts, is_full = self._packer.pack(message, stamp)
+        (self.control.sent if len(parts) > 1 else self.control.spent)(link_bits([*map(len, parts)]), now)
+        self._spoke = now
+        if is_full:
+            self._stamped, self._reported = now, self._received
         return parts
 
     def read(self, parts: Sequence[bytes], now: float) -> wire.Message:
-        # Counted before it is checked, or two malformed frames would use up the sender's credit for good.
+        # Counted before it is checked, or malformed frames would close the sender's window for good.
         self._received += len(parts) > 1
-        message, stamp = wire.unpack(parts)
+        message, stamp = self._unpacker.unpack(parts)
         self.heard, self._echo = now, stamp.clock
-        self._acknowledged = min(max(self._acknowledged, stamp.received), self._sent)
         if stamp.echo is not None:
             self.clock.sample(stamp.echo, stamp.held, stamp.clock, now)
+            self.control.echoed(stamp.echo, stamp.clock - stamp.held, now - stamp.echo - stamp.held, now)
+        if (count := min(stamp.received - self._acknowledged, self.control.in_flight)) > 0:
+            self._acknowledged += count
+            self.control.acknowledged(count, stamp.clock - stamp.held, now)
         transit = 0.0 if self.clock.offset is None else max(0.0, now - stamp.clock + self.clock.offset)
         self.wall_offset = stamp.time + transit - time.time()
-        if not isinstance(message, Frame):
+        if not isinstance(message, CodedFrame):
             return message
         self._judge(transit, now)
         return replace(message, moment=message.moment - stamp.clock + now - transit)

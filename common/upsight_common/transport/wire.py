@@ -1,7 +1,9 @@
 """Messages to bytes and back, as docs/protocol.md specifies them. Nothing here knows a socket or a clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from operator import lt
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
@@ -9,29 +11,21 @@ import msgpack
 from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, ValidationError
 
 from upsight_common.errors import InputError, MalformedError
-from upsight_common.frames import (
-    FROM_A_MAP,
-    Count,
-    DepthScale,
-    Frame,
-    Name,
-    Picture,
-    Reason,
-    Role,
-    Seconds,
-    Treatment,
-    Word,
-)
+from upsight_common.frames import FROM_A_MAP, CodedFrame, Count, Name, Reason, Role, Seconds, Treatment, Word
 from upsight_common.geometry.depth import DepthUnit
 from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS, MAX_STREAMS
-from upsight_common.media.codecs import Codec, Layout, PixelFormat
+from upsight_common.media import codecs
+from upsight_common.media.adaptive import MOST_SHRINK
+from upsight_common.media.frame import Colour, DepthScale, Layout, Matrix
+from upsight_common.media.packet import VIDEO_CODECS, Codec, Packet
 
 VERSION = 1
 
 Positive: TypeAlias = Annotated[float, Field(gt=0)]
+Term: TypeAlias = Annotated[int, Field(gt=0, lt=1 << 16)]
 Party: TypeAlias = Literal["node", "viewer"]
 
-_ROLES: tuple[Role, ...] = get_args(Role)
+_ROLES: tuple[Role, ...] = "low", "high", "low_depth", "high_depth", "enhanced"
 _REASONS: dict[str, Reason] = {reason: reason for reason in get_args(Reason)}
 
 
@@ -64,6 +58,8 @@ class Hello(_Fields):
     run: Word | None = None
     raw: bool = False
     codec: Codec | None = None
+    decodes: Annotated[tuple[Word, ...], Field(max_length=16)] = ()
+    """The video codecs that a viewer takes as their nodes sent them."""
     probe: bool = False
 
 
@@ -80,13 +76,19 @@ class Status(_Fields):
     type: Literal["status"] = "status"
     stream: Name
     online: bool
+    problem: Annotated[str, Field(max_length=1000)] | None = None
+
+
+class KeyRequest(_Fields):
+    type: Literal["key_request"] = "key_request"
+    stream: Name
 
 
 class Beat(_Fields):
     type: Literal["beat"] = "beat"
 
 
-Message: TypeAlias = Hello | Welcome | Refusal | Status | Beat | Frame
+Message: TypeAlias = Hello | Welcome | Refusal | Status | KeyRequest | Beat | CodedFrame
 BEAT = Beat()
 
 
@@ -97,12 +99,18 @@ class _Stamped(_Fields):
 class _Part(_Fields):
     role: Word
     codec: Codec
-    format: PixelFormat
+    format: Literal["gray8", "bgr8", "gray16", "gray32f", "yuv420p"]
     width: int
     height: int
     unit: DepthUnit | None = None
     step: Positive = 1.0
     limits: tuple[Positive, Annotated[Positive, AllowInfNan()]] | None = None
+    key: bool = True
+    number: Count = 0
+    matrix: Matrix = "bt601"
+    full_range: bool = False
+    aspect: tuple[Term, Term] = (1, 1)
+    shrunk_from: tuple[int, int] | None = None
 
 
 class _FrameHeader(_Stamped):
@@ -113,84 +121,53 @@ class _FrameHeader(_Stamped):
     age: Seconds = 0.0
     parts: tuple[_Part, ...]
     blur: Annotated[float, Field(ge=0, le=100)] | None = None
-    scale: Literal[2, 3, 4] | None = None
+    scale: Literal[1, 2, 3, 4] | None = None
     treatment: Treatment | None = None
     skipped: dict[Word, Count] = Field(default_factory=dict)
 
 
-_NOTICES: dict[str, type[Hello | Welcome | Refusal | Status]] = {
+_NOTICES: dict[str, type[Hello | Welcome | Refusal | Status | KeyRequest]] = {
     "hello": Hello,
     "welcome": Welcome,
     "refusal": Refusal,
     "status": Status,
+    "key_request": KeyRequest,
 }
 """The messages that are neither a frame nor a beat. One of an unknown type counts as a beat."""
 
 
-def pack(message: Message, stamp: Stamp, codec: Codec | None = None) -> list[bytes]:
-    """The header, then a frame's images: in `codec` if one is given, except for depth."""
-    pictures = message.pictures.values() if isinstance(message, Frame) else ()
-    header = msgpack.packb(describe(message, stamp, codec))
-    return [header, *[picture.encoded(codec_for(picture, codec)) for picture in pictures]]
+def pack(message: Message, stamp: Stamp) -> list[bytes]:
+    return [msgpack.packb(describe(message, stamp)), *payload(message)]
 
 
-def describe(message: Message, stamp: Stamp, codec: Codec | None = None) -> dict[str, Any]:
+def payload(message: Message) -> list[bytes]:
+    """The parts that follow the header."""
+    return [packet.data for packet in message.packets.values()] if isinstance(message, CodedFrame) else []
+
+
+def describe(message: Message, stamp: Stamp) -> dict[str, Any]:
     """The header, as a map."""
-    fields = _frame_fields(message, stamp.clock, codec) if isinstance(message, Frame) else vars(message)
+    fields = _frame_fields(message, stamp.clock) if isinstance(message, CodedFrame) else vars(message)
     return {"version": VERSION, "stamp": vars(stamp), **fields}
 
 
 def unpack(parts: Sequence[bytes]) -> tuple[Message, Stamp]:
-    """Check a message, decoding no image. A frame's `moment` is on the sender's clock."""
+    """Check a message, decoding no packet. A frame's `moment` is on the sender's clock."""
+    return interpret(read_header(parts), parts[1:])
+
+
+def read_header(parts: Sequence[bytes]) -> object:
     if len(parts) > 1 + MAX_PARTS:
         raise MalformedError(f"a message has {len(parts) - 1} parts, past the limit of {MAX_PARTS}")
-    fields = _read_header(parts[0])
+    if len(parts[0]) > MAX_HEADER_BYTES:
+        raise MalformedError(f"a header has {len(parts[0])} bytes, past the limit of {MAX_HEADER_BYTES}")
     try:
-        if fields["type"] == "frame":
-            header = _FrameHeader.model_validate(fields)
-            return _frame(header, parts[1:]), header.stamp
-        stamp, notice = _Stamped.model_validate(fields).stamp, _NOTICES.get(fields["type"])
-        return (notice.model_validate(fields) if notice else BEAT), stamp
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise MalformedError(f"the header's {place!r:.80} is wrong: {first['msg']}") from None
-    except InputError as error:
-        raise MalformedError(str(error)) from None
-
-
-def codec_for(picture: Picture, wish: Codec | None) -> Codec:
-    return picture.codec if wish is None or picture.scale else wish
-
-
-def _frame_fields(frame: Frame, now: float, wish: Codec | None) -> dict[str, Any]:
-    parts = [
-        {"role": role, "codec": codec_for(picture, wish), **vars(picture.layout)}
-        | (vars(picture.scale) if picture.scale else {})
-        for role, picture in frame.pictures.items()
-    ]
-    return {
-        "type": "frame",
-        "stream": frame.stream,
-        "run": frame.run,
-        "sequence": frame.sequence,
-        "captured_at": frame.captured_at,
-        "age": now - frame.moment,
-        "parts": parts,
-        "blur": frame.blur,
-        "scale": frame.scale,
-        "treatment": frame.treatment and vars(frame.treatment),
-        "skipped": dict(frame.skipped),
-    }
-
-
-def _read_header(data: bytes) -> dict[str, Any]:
-    if len(data) > MAX_HEADER_BYTES:
-        raise MalformedError(f"a header has {len(data)} bytes, past the limit of {MAX_HEADER_BYTES}")
-    try:
-        fields = msgpack.unpackb(data, use_list=False)
+        return msgpack.unpackb(parts[0], use_list=False)
     except (ValueError, TypeError, OverflowError, msgpack.UnpackException):
         raise MalformedError("a header is not msgpack") from None
+
+
+def interpret(fields: object, parts: Sequence[bytes]) -> tuple[Message, Stamp]:
     if not (isinstance(fields, dict) and isinstance(fields.get("type"), str) and "version" in fields):
         raise MalformedError("a header is not a map with a version and a type")
     if _is_deeper(fields, MAX_HEADER_DEPTH):
@@ -199,6 +176,64 @@ def _read_header(data: bytes) -> dict[str, Any]:
         raise VersionError(
             f"protocol version {fields['version']!r:.20} meets version {VERSION}: update the older end"
         )
+    with explaining():
+        if fields["type"] == "frame":
+            header = _FrameHeader.model_validate(fields)
+            return _frame(header, parts), header.stamp
+        stamp, notice = _Stamped.model_validate(fields).stamp, _NOTICES.get(fields["type"])
+        return (notice.model_validate(fields) if notice else BEAT), stamp
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise MalformedError(f"the header's {place!r:.80} is wrong: {first['msg']}") from None
+    except InputError as error:
+        raise MalformedError(str(error)) from None
+
+
+def known_reasons(skipped: dict[str, int], sequence: int) -> dict[Reason, int]:
+    counts: dict[Reason, int] = {}
+    for word, count in skipped.items():
+        reason = _REASONS.get(word, "other")
+        counts[reason] = counts.get(reason, 0) + count
+    if sum(counts.values()) > sequence:
+        raise MalformedError("a frame claims more skipped frames than came before it")
+    return counts
+
+
+def _frame_fields(frame: CodedFrame, now: float) -> dict[str, Any]:
+    return {
+        "type": "frame",
+        "stream": frame.stream,
+        "run": frame.run,
+        "sequence": frame.sequence,
+        "captured_at": frame.captured_at,
+        "age": now - frame.moment,
+        "parts": [_part_fields(role, packet) for role, packet in frame.packets.items()],
+        "blur": frame.blur,
+        "scale": frame.scale,
+        "treatment": frame.treatment and vars(frame.treatment),
+        "skipped": dict(frame.skipped),
+    }
+
+
+def _part_fields(role: Role, packet: Packet) -> dict[str, Any]:
+    layout = packet.layout
+    fields: dict[str, Any] = {"role": role, "codec": packet.codec, "format": layout.format}
+    fields |= {"width": layout.width, "height": layout.height}
+    if layout.depth:
+        fields |= vars(layout.depth)
+    if packet.is_video:
+        fields |= {"key": packet.key, "number": packet.number, **vars(layout.colour)}
+    if layout.aspect != 1:
+        fields["aspect"] = layout.aspect.limit_denominator(1000).as_integer_ratio()
+    if layout.shrunk_from:
+        fields["shrunk_from"] = layout.shrunk_from
     return fields
 
 
@@ -215,43 +250,51 @@ def _is_deeper(fields: dict[str, Any], levels: int) -> bool:
     return bool(containers)
 
 
-def _frame(header: _FrameHeader, parts: Sequence[bytes]) -> Frame:
+def _frame(header: _FrameHeader, parts: Sequence[bytes]) -> CodedFrame:
     if len(header.parts) != len(parts):
         raise MalformedError(f"a header describes {len(header.parts)} parts, but {len(parts)} follow")
-    described = {part.role: (part, data) for part, data in zip(header.parts, parts, strict=True)}
-    if len(described) < len(parts):
+    if len({part.role for part in header.parts}) < len(parts):
         raise MalformedError("two parts have the same role")
-    pictures = {role: _picture(*described[role]) for role in _ROLES if role in described}
-    if not pictures.keys() & {"low", "high", "enhanced"}:
+    packets = {
+        role: _packet(part, data)
+        for part, data in zip(header.parts, parts, strict=True)
+        for role in _ROLES
+        if role == part.role
+    }
+    if not packets.keys() & {"low", "high", "enhanced"}:
         raise MalformedError("a frame holds no image")
-    skipped: dict[Reason, int] = {}
-    for word, count in header.skipped.items():
-        reason = _REASONS.get(word, "other")
-        skipped[reason] = skipped.get(reason, 0) + count
-    if sum(skipped.values()) > header.sequence:
-        raise MalformedError("a frame claims more skipped frames than came before it")
-    return Frame(
+    return CodedFrame(
         header.stream,
         header.run,
         header.sequence,
         header.captured_at,
         header.stamp.clock - header.age,
-        pictures,
-        header.blur,
-        header.scale,
-        header.treatment,
-        skipped,
+        packets,
+        blur=header.blur,
+        scale=header.scale,
+        treatment=header.treatment,
+        skipped=known_reasons(header.skipped, header.sequence),
     )
 
 
-def _picture(part: _Part, data: bytes) -> Picture:
-    scale = None
+def _packet(part: _Part, data: bytes) -> Packet:
+    is_video, depth = part.codec in VIDEO_CODECS, None
     if part.role.endswith("depth"):
-        if part.unit is None or part.format == "bgr8":
-            raise MalformedError("a depth map must have one channel and a unit")
+        if part.unit is None or not part.format.startswith("gray") or is_video:
+            raise MalformedError("a depth map must have one channel, a unit, and a codec that is not video")
         if part.unit == "inverse" and (part.format == "gray32f" or not (part.limits and lt(*part.limits))):
             raise MalformedError("inverse depth must have 8 or 16 bits, and limits with near below far")
-        scale = DepthScale(part.unit, part.step, part.limits)
-    elif part.format not in ("gray8", "bgr8"):
-        raise MalformedError(f"an image must be gray8 or bgr8, not {part.format}")
-    return Picture.received(data, part.codec, Layout(part.width, part.height, part.format), scale)
+        depth = DepthScale(part.unit, part.step, part.limits)
+    elif part.format not in ("gray8", colour_format := "yuv420p" if is_video else "bgr8"):
+        raise MalformedError(f"an image in {part.codec} must be gray8 or {colour_format}, not {part.format}")
+    if part.shrunk_from and not any(
+        (part.width, part.height) == tuple(-(-side // shrink) for side in part.shrunk_from)
+        for shrink in range(2, MOST_SHRINK + 1)
+    ):
+        raise MalformedError(f"shrunk_from must be 2 to {MOST_SHRINK} times a part's size")
+    colour = Colour(part.matrix, part.full_range) if part.format == "yuv420p" else Colour()
+    layout = Layout(
+        part.width, part.height, part.format, colour, Fraction(*part.aspect), depth, part.shrunk_from
+    )
+    codecs.check(packet := Packet(data, part.codec, layout, part.key or not is_video, part.number))
+    return packet

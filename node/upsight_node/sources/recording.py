@@ -5,7 +5,9 @@ import time
 from pathlib import Path
 
 from upsight_common.errors import MalformedError
-from upsight_common.media.frame import VideoFrame
+from upsight_common.frames import main_role
+from upsight_common.logs import RateLimitedLog
+from upsight_common.media.codecs import FrameDecoder
 from upsight_common.recording.reader import Recording
 from upsight_node.sources.source import Capture, Captures, Playback, Source, SourceOptions
 
@@ -19,11 +21,15 @@ def open_source(address: str, options: SourceOptions) -> Source:
 
 def play_stream(recording: Recording, stream: str, options: SourceOptions) -> Source:
     def play() -> Captures:
-        for frame in recording.frames([stream]):
-            depth = frame.pictures.get("low_depth" if frame.main_role == "low" else "high_depth")
+        decoder, warnings = FrameDecoder(), RateLimitedLog(log)
+        for coded in recording.frames([stream]):
             try:
-                yield Capture(VideoFrame.of(frame.image), time.time(), depth=depth.depth() if depth else None)
+                tracks = decoder.decode(coded).tracks
             except MalformedError as error:
-                log.warning("passing over frame %d: %s", frame.sequence, error)
+                warnings.warn(type(error).__name__, f"passing over frame {coded.sequence}: {error}")
+                continue
+            role = main_role(tracks)
+            depth = tracks.get("low_depth" if role == "low" else "high_depth")
+            yield Capture(tracks[role].unshrunk(), time.time(), depth=depth.to_depth() if depth else None)
 
     return Playback(play, recording.rate(stream), options.loop)

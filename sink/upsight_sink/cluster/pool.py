@@ -5,17 +5,17 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from upsight_common.frames import Frame
 from upsight_common.limits import MAX_STREAMS
 from upsight_common.transport.drops import DroppedError
 from upsight_sink.cluster.connection import ClusterError, connected, needs_gpu
-from upsight_sink.cluster.worker import DIRECT_CALLS, PLACING_SECONDS, LostError, Worker
+from upsight_sink.cluster.worker import DIRECT_CALLS, PLACING_SECONDS, LostError, RemoteWorker
+from upsight_sink.pipeline.pool import Restored
 from upsight_sink.pipeline.restorer import camera_pairs
+from upsight_sink.pipeline.worker import Job
 from upsight_sink.settings import SinkSettings
 
 log = logging.getLogger(__name__)
@@ -23,16 +23,14 @@ log = logging.getLogger(__name__)
 START_SECONDS = 5.0
 """For how long a frame awaits a worker that is starting."""
 FIRST_DEADLINE = 60.0
-IDLE_SECONDS = 600.0
 
 
 @dataclass(eq=False)
 class _ActorSlot:
     """A stream's place in the pool. It outlasts its workers."""
 
-    worker: Worker | None = None
+    worker: RemoteWorker | None = None
     is_resuming: bool = False
-    used: float = field(default_factory=time.monotonic)
     recent_seconds: deque[float] = field(default_factory=lambda: deque(maxlen=8))
 
     def deadline(self, least: float) -> float:
@@ -51,7 +49,7 @@ class RayPool:
         self._cameras = {name: camera_pairs(own) for name, own in settings.streams.items()}
         self._with_gpu = True in {needs_gpu(kind.device) for kind in settings.kinds_of_work()}
         self._slots: dict[str, _ActorSlot] = {}
-        self._spare: Worker | None = None
+        self._spare: RemoteWorker | None = None
         self._failed_nodes: dict[str, float] = {}
         self._spawning, self._closing = threading.Lock(), False
         self._threads = ThreadPoolExecutor(self.capacity, thread_name_prefix="upsight-stream")
@@ -61,7 +59,7 @@ class RayPool:
         """A worker tries out every method and device, and then stays for the first stream."""
         os.environ |= DIRECT_CALLS
         self._connection.enter_context(connected(self._address, self._with_gpu))
-        self._spare = Worker(self._settings, self._with_gpu)
+        self._spare = RemoteWorker(self._settings, self._with_gpu)
         try:
             for kind in self._settings.kinds_of_work():
                 self._spare.prepare(kind, ())
@@ -70,11 +68,10 @@ class RayPool:
         except LostError as error:
             raise ClusterError(f"the Ray cluster gives no worker: {error}") from None
 
-    def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
-        """A result always crosses the network as a JPEG."""
-        slot = self._slots.get(frame.stream) or self._open_slot(frame.stream)
-        slot.used = time.monotonic()
-        return self._threads.submit(self._restore, slot, frame, references)
+    def submit(self, job: Job) -> Future[Restored]:
+        return self._threads.submit(
+            self._restore, self._slots.setdefault(job.frames[-1].stream, _ActorSlot()), job
+        )
 
     def forget(self, stream: str) -> None:
         if (slot := self._slots.pop(stream, None)) and slot.worker:
@@ -89,14 +86,8 @@ class RayPool:
         self._threads.shutdown()
         self._connection.close()
 
-    def _open_slot(self, stream: str) -> _ActorSlot:
-        """Cameras that have gone make room for the new one."""
-        for name, slot in list(self._slots.items()):
-            if time.monotonic() - slot.used > IDLE_SECONDS:
-                self.forget(name)
-        return self._slots.setdefault(stream, _ActorSlot())
-
-    def _restore(self, slot: _ActorSlot, frame: Frame, references: Sequence[Frame | None]) -> Frame:
+    def _restore(self, slot: _ActorSlot, job: Job) -> Restored:
+        frame = job.frames[-1]
         began, deadline = time.monotonic(), slot.deadline(self._settings.ray_deadline)
         worker = slot.worker or self._spawn(slot, frame.stream)
         try:
@@ -104,7 +95,7 @@ class RayPool:
                 doing = "is loading its kernels" if worker.node else "has yet to be started by Ray"
                 raise DroppedError("no_worker", f"its worker {doing}")
             sent = time.monotonic()
-            restored = worker.restore(frame, references, most_seconds=max(FIRST_DEADLINE, 10 * deadline))
+            restored = worker.restore(job, most_seconds=max(FIRST_DEADLINE, 10 * deadline))
         except LostError as error:
             self._dismiss(slot, worker, frame.stream, error)
             raise DroppedError("no_worker", f"its worker is lost: {error}") from None
@@ -116,7 +107,7 @@ class RayPool:
             raise DroppedError("deadline", f"it took {seconds:.1f} s, past its deadline of {deadline:.1f} s")
         return restored
 
-    def _spawn(self, slot: _ActorSlot, stream: str) -> Worker:
+    def _spawn(self, slot: _ActorSlot, stream: str) -> RemoteWorker:
         own = self._settings.for_stream(stream)
         with self._spawning:
             if self._closing:
@@ -126,11 +117,11 @@ class RayPool:
             else:
                 # Ray may not know yet that they have failed.
                 avoid = [node for node, until in self._failed_nodes.items() if time.monotonic() < until]
-                slot.worker = Worker(self._settings, needs_gpu(own.device), avoid)
+                slot.worker = RemoteWorker(self._settings, needs_gpu(own.device), avoid)
             slot.worker.prepare(own, self._cameras.get(stream) or camera_pairs(own))
             return slot.worker
 
-    def _dismiss(self, slot: _ActorSlot, worker: Worker, stream: str, error: LostError) -> None:
+    def _dismiss(self, slot: _ActorSlot, worker: RemoteWorker, stream: str, error: LostError) -> None:
         worker.close()
         with self._spawning:
             if worker.node:

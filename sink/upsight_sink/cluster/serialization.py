@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 
 from upsight_common.errors import UpsightError
-from upsight_common.frames import Picture
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.images import Image
-from upsight_common.media import codecs
-from upsight_common.media.codecs import Layout
+from upsight_common.media import stills
+from upsight_common.media.frame import VideoFrame
+from upsight_common.media.packet import Packet
 
 _LEAST_PIXELS = 256
 
 
 def pack(contents: object) -> bytes:
-    """Nothing is lost: an image that came encoded goes on as it is, and other pixels go as `lossless`."""
+    """Nothing is lost: packets go as they are, and uncompressed pixels as `lossless`."""
     payload = io.BytesIO()
     _Packer(payload, pickle.HIGHEST_PROTOCOL).dump(contents)
     return payload.getvalue()
@@ -64,9 +64,8 @@ def _warnings() -> queue.SimpleQueue[logging.LogRecord]:
 
 class _Packer(pickle.Pickler):
     def reducer_override(self, part: Any) -> Any:
-        if isinstance(part, Picture):
-            codec = part.codec if part.is_encoded() and part.codec != "raw" else "lossless"
-            return Picture.received, (part.encoded(codec), codec, part.layout, part.scale)
+        if isinstance(part, Packet) and part.codec == "raw":
+            return _raw, (stills.encode(stills.decode(part), "lossless"),)
         if isinstance(part, CameraPair):
             return _cameras, (pickle.dumps(part),)
         if (
@@ -76,7 +75,7 @@ class _Packer(pickle.Pickler):
             and part.dtype in (np.uint8, np.uint16, np.float32)
         ):
             rows = part.reshape(len(part), -1)
-            return _decode, (codecs.encode(rows, "lossless"), Layout.of(rows), part.shape)
+            return _decode, (stills.encode(VideoFrame.of(rows), "lossless"), part.shape)
         return NotImplemented
 
 
@@ -86,5 +85,9 @@ def _cameras(pickled: bytes) -> Any:
     return pickle.loads(pickled)
 
 
-def _decode(data: bytes, rows: Layout, shape: tuple[int, ...]) -> Image:
-    return codecs.decode(data, "lossless", rows).reshape(shape)
+def _raw(lossless: Packet) -> Packet:
+    return stills.encode(stills.decode(lossless), "raw")
+
+
+def _decode(rows: Packet, shape: tuple[int, ...]) -> Image:
+    return stills.decode(rows).planes[0].reshape(shape)

@@ -1,25 +1,23 @@
 """The sink's end of one actor: it waits for answers, and tells a slow actor from a lost one."""
 
 import itertools
-import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 
-from upsight_common.errors import MalformedError
-from upsight_common.frames import Frame, Picture
 from upsight_common.geometry.pair import CameraPair
-from upsight_common.images import Image
-from upsight_sink.cluster.actor import Actor, Restored
+from upsight_common.transport.drops import DroppedError
+from upsight_sink.cluster.actor import Actor, Summary
 from upsight_sink.cluster.connection import ClusterError, last_line
-from upsight_sink.cluster.serialization import pack, read_answer, unpack
-from upsight_sink.pipeline.restorer import REFERENCE_ROLES, with_result
+from upsight_sink.cluster.serialization import pack, read_answer
+from upsight_sink.pipeline.handle import Apply, Made, Work
+from upsight_sink.pipeline.pool import Restored
+from upsight_sink.pipeline.worker import Job
 from upsight_sink.settings import SinkSettings, StreamSettings
 
 # Ray takes from 15 s to over a minute to give a node up. So an actor that keeps a frame for POLL_SECONDS is
@@ -29,14 +27,14 @@ PLACING_SECONDS = 90.0
 DIRECT_CALLS = {"RAY_max_direct_call_object_size": str(8 << 20)}
 """For both ends. Above 100 kB, a frame would go through two object stores, at nearly twice the cost."""
 
-_RemoteActor: Any = ray.remote(max_concurrency=4, enable_task_events=False)(Actor)
+_RemoteActor: Any = ray.remote(max_concurrency=16, enable_task_events=False)(Actor)
 
 
 class LostError(ClusterError):
     """The actor is of no more use."""
 
 
-class Worker:
+class RemoteWorker:
     def __init__(self, settings: SinkSettings, has_gpu: bool, avoid: Collection[str] = ()) -> None:
         """Ray places it: on none of the nodes to `avoid`, unless there is no other."""
         elsewhere = {
@@ -55,7 +53,7 @@ class Worker:
         """Ray's name for where it runs, once it does."""
         self._placed, self._prepared = self._actor.node.remote(), None
         self._tickets = itertools.count()
-        self._held = WeakValueDictionary[int, Picture]()
+        self._held = WeakValueDictionary[int, Apply]()
 
     def prepare(self, settings: StreamSettings, cameras: Sequence[CameraPair | None]) -> None:
         self._prepared = self._actor.prepare.remote(settings, cameras)
@@ -77,21 +75,21 @@ class Worker:
             raise LostError(f"it cannot start: {last_line(error)}") from None
         return True
 
-    def restore(self, frame: Frame, references: Sequence[Frame | None], most_seconds: float) -> Frame:
-        sharp = [
-            view and replace(view, pictures={r: p for r, p in view.pictures.items() if r in REFERENCE_ROLES})
-            for view in references
-        ]
+    def restore(self, job: Job, most_seconds: float) -> Restored:
         ticket = next(self._tickets)
-        reply = self._actor.restore.remote(pack((frame, sharp)), ticket, list(self._held))
-        restored: Restored = read_answer(self._wait_for(reply, most_seconds), set())
-        self._held[ticket] = enhanced = _DistantPicture(restored, self, ticket)
-        return with_result(frame, references, enhanced, restored.treatment, restored.reference_use)
+        reply = self._actor.restore.remote(pack(job), ticket, list(self._held))
+        summary: Summary = read_answer(self._wait_for(reply, most_seconds), set())
 
-    def pixels(self, ticket: int) -> Image:
-        with _noticing_loss():
-            pixels: Image = unpack(ray.get(self._actor.pixels.remote(ticket), timeout=SILENCE_SECONDS))
-        return pixels
+        def apply(work: Work[Made]) -> Made:
+            try:
+                reply = self._wait_for(self._actor.apply.remote(ticket, pack(work)), most_seconds)
+            except LostError as error:
+                raise DroppedError("no_worker", f"its worker is lost: {error}") from None
+            made: Made = read_answer(reply, set())
+            return made
+
+        self._held[ticket] = apply
+        return Restored.of(job, summary.info, summary.layouts, apply, summary.notes)
 
     def close(self) -> None:
         ray.kill(self._actor)
@@ -105,24 +103,6 @@ class Worker:
                 except GetTimeoutError:
                     ray.get(self._actor.node.remote(), timeout=SILENCE_SECONDS)
         raise LostError(f"it has held one frame for {most_seconds:.0f} s")
-
-
-class _DistantPicture(Picture):
-    """Nearly everyone wants the JPEG, which is here. The exact pixels are fetched for those who do not."""
-
-    def __init__(self, restored: Restored, worker: Worker, ticket: int) -> None:
-        super().__init__(restored.layout, "jpeg")
-        self._encodings["jpeg"] = restored.jpeg
-        self._worker, self._ticket, self._fetching = worker, ticket, threading.Lock()
-
-    def pixels(self) -> Image:
-        with self._fetching:
-            if self._pixels is None:
-                try:
-                    self._pixels = self._worker.pixels(self._ticket)
-                except LostError:
-                    raise MalformedError("an image was lost with its worker") from None
-            return self._pixels
 
 
 @contextmanager

@@ -11,7 +11,6 @@ import zmq
 from upsight_common.errors import MalformedError
 from upsight_common.limits import MAX_HEADER_BYTES, MAX_HELD_BYTES, MAX_PART_BYTES, MAX_STREAMS
 from upsight_common.logs import RateLimitedLog
-from upsight_common.media.codecs import Codec
 from upsight_common.transport import wire
 from upsight_common.transport.address import Address
 from upsight_common.transport.keys import Grant
@@ -81,9 +80,9 @@ class Port:
     def open(self) -> None:
         self._listener.open(self._address)
 
-    def send(self, peer: Peer, message: wire.Message, codec: Codec | None = None) -> bool:
+    def send(self, peer: Peer, message: wire.Message) -> bool:
         """False if the peer turns out to be gone."""
-        if self._listener.send(peer.connection, peer.session.write(message, time.monotonic(), codec)):
+        if self._listener.send(peer.connection, peer.session.write(message, time.monotonic())):
             return True
         self._remove(peer)
         return False

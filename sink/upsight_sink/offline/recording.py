@@ -1,26 +1,30 @@
 """Enhancing a recorded stream as the sink would, with its references and depth, and dropping nothing."""
 
+import heapq
 import logging
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-from upsight_common.errors import InputError, MalformedError
-from upsight_common.frames import Frame, Treatment
+from upsight_common.errors import InputError, UpsightError
+from upsight_common.frames import CodedFrame, Frame, Treatment
 from upsight_common.image_files.file_image import FileImage
-from upsight_common.images import Image
+from upsight_common.logs import RateLimitedLog
 from upsight_common.media.frame import VideoFrame
+from upsight_common.media.history import LazyDecoder, PacketHistory
 from upsight_common.recording.reader import Recording
 from upsight_common.settings import Settings
 from upsight_sink.offline.footage import Footage, frame_name
 from upsight_sink.offline.outputs import open_output
 from upsight_sink.offline.runner import Runner
+from upsight_sink.pipeline.pairing import Paired, Pairer, RecentFrames
 from upsight_sink.pipeline.restorer import Restorer, camera_pairs
-from upsight_sink.settings import SinkSettings, StreamSettings
+from upsight_sink.settings import StreamSettings
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +40,7 @@ class _Flags(StreamSettings, Settings):
 @dataclass(frozen=True)
 class _Restored:
     moment: float
-    image: Image
+    frame: VideoFrame
     treatment: Treatment
     is_paired: bool
 
@@ -63,7 +67,7 @@ class RecordingJob:
         recording, settings = self.recording, self.settings
         results = runner.run(
             partial(_Step, settings, camera_pairs(settings)),
-            _paired(recording, self.stream, settings.references),
+            _decoded(recording, self.stream, settings.references),
             lambda frames: False,
         )
         source, inputs = (
@@ -72,7 +76,7 @@ class RecordingJob:
         )
         time, number, unpaired = -SHORTEST_FRAME, 0, 0
         with open_output(self.output, source, inputs, recording.rate(self.stream)) as write, closing(results):
-            for number, frame in enumerate(filter(None, results), 1):
+            for number, frame in enumerate(results, 1):
                 if number == 1:
                     start = frame.moment
                 # A video's times must rise, whatever a node claimed.
@@ -80,7 +84,7 @@ class RecordingJob:
                 unpaired += not frame.is_paired
                 if frame.is_paired or not self.report:
                     self.report = frame.treatment
-                write(frame_name(number), time, FileImage(VideoFrame.of(frame.image)))
+                write(frame_name(number), time, FileImage(frame.frame))
                 yield frame_name(number)
             if not number:
                 raise InputError(f"no frame of {self.stream} in {recording.path} can be read")
@@ -89,15 +93,10 @@ class RecordingJob:
 
 
 class _Step(Restorer):
-    def __call__(self, frames: tuple[Frame, list[Frame | None]]) -> _Restored | None:
-        low, references = frames
-        try:
-            frame = self.restore(low, references)
-        except MalformedError as error:
-            log.warning("passing over frame %d: %s", low.sequence, error)
-            return None
+    def __call__(self, frames: tuple[Frame, list[Frame | None]]) -> _Restored:
+        frame = self.restore(*frames)
         assert frame.treatment is not None
-        return _Restored(frame.moment, frame.image, frame.treatment, all(references))
+        return _Restored(frame.moment, frame.tracks["enhanced"], frame.treatment, all(frames[1]))
 
 
 def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Path) -> RecordingJob:
@@ -120,32 +119,56 @@ def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Pa
     return RecordingJob(recording, stream, settings, output, unused)
 
 
-def _paired(
+def _decoded(
     recording: Recording, stream: str, references: Sequence[str]
 ) -> Iterator[tuple[Frame, list[Frame | None]]]:
-    # Free-running cameras are up to half a period apart.
-    tolerance = max([SinkSettings().pair_tolerance, *(0.5 / recording.rate(name) for name in references)])
-    waiting, seen = deque[Frame](), {name: deque[Frame]() for name in references}
+    histories = {name: PacketHistory(1024, 1 << 30) for name in (stream, *references)}
+    decoders, warnings = (
+        {name: LazyDecoder(history) for name, history in histories.items()},
+        RateLimitedLog(log),
+    )
 
-    def release() -> tuple[Frame, list[Frame | None]]:
-        low = waiting.popleft()
+    def read() -> Iterator[CodedFrame]:
+        for frame in _by_capture(recording.frames(histories)):
+            histories[frame.stream].add(frame)
+            with suppress(UpsightError):  # It is raised again if a frame is needed.
+                decoders[frame.stream].keep_up()
+            yield frame
 
-        def distance(frame: Frame) -> float:
-            return abs(frame.moment - low.moment)
+    def decode(frame: CodedFrame | None) -> Frame | None:
+        try:
+            return decoders[frame.stream].decode(frame) if frame else None
+        except UpsightError as error:
+            warnings.warn(type(error).__name__, f"passing over frames of {frame and frame.stream}: {error}")
+            return None
 
-        nearest = (min(seen[name], key=distance, default=None) for name in references)
-        return low, [frame if frame and distance(frame) <= tolerance else None for frame in nearest]
+    for coded, views in _paired(read(), stream, references):
+        if low := decode(coded):
+            yield low, [*map(decode, views)]
 
-    for frame in recording.frames({stream, *references}):
-        if frame.stream == stream and "low" in frame.pictures:
-            waiting.append(frame)
-        if frame.stream in seen and "high" in frame.pictures:
-            seen[frame.stream].append(frame)
-        while waiting and (not references or abs(frame.moment - waiting[0].moment) > REORDER_SECONDS):
-            yield release()
-        oldest = waiting[0].moment - tolerance if waiting else frame.moment - REORDER_SECONDS
-        for history in seen.values():
-            while history and history[0].moment < oldest:
-                history.popleft()
-    while waiting:
-        yield release()
+
+def _paired(frames: Iterable[CodedFrame], stream: str, references: Sequence[str]) -> Iterator[Paired]:
+    """By the sink's own rule, as if every frame had arrived at the moment of its capture."""
+    recent = {name: RecentFrames() for name in references}
+    pairer = Pairer([recent[name] for name in references])
+    for each in recent.values():
+        each.online = True
+    for frame in frames:
+        if frame.stream in recent and "high" in frame.packets:
+            recent[frame.stream].add(frame)
+        if frame.stream == stream and "low" in frame.packets:
+            pairer.add(frame, frame.moment)
+        yield from iter(partial(pairer.take_oldest, frame.moment), None)
+    yield from iter(partial(pairer.take_oldest, math.inf), None)
+
+
+def _by_capture(frames: Iterable[CodedFrame]) -> Iterator[CodedFrame]:
+    """Each stream's own order stays, since its packets depend on it."""
+    waiting: list[tuple[float, int, CodedFrame]] = []
+    latest = defaultdict[str, float](lambda: -math.inf)
+    for number, frame in enumerate(frames):
+        moment = latest[frame.stream] = max(latest[frame.stream], frame.moment)
+        heapq.heappush(waiting, (moment, number, frame))
+        while waiting[0][0] < moment - REORDER_SECONDS:
+            yield heapq.heappop(waiting)[2]
+    yield from (frame for *_, frame in sorted(waiting))

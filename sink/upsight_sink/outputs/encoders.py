@@ -1,67 +1,70 @@
-"""Threads that encode images for the outputs, so that the loop never waits for a codec."""
+"""The threads that encode for all outputs, so that the loop never waits for a codec."""
 
 import logging
-import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
-from upsight_common.errors import MalformedError
-from upsight_common.frames import Picture
+from upsight_common.errors import NoKeyFrameError, UpsightError
+from upsight_common.frames import Frame, Role
 from upsight_common.logs import RateLimitedLog
-from upsight_common.media.codecs import Codec
-from upsight_sink.loop import Loop
+from upsight_common.media import stills
+from upsight_common.media.history import OvertakenError
+from upsight_common.media.packet import Codec, Packet
+from upsight_common.transport.drops import DroppedError
+from upsight_sink.pipeline.handle import FrameHandle, Made, VideoEncoders, Work
 from upsight_sink.sr.runtime.workers import usable_cores
 
 log = logging.getLogger(__name__)
 
 
 class Encoders:
-    """Not the pool's threads: there, a finished frame would queue behind whole frames of other streams.
+    """Not the pool's threads: there, a finished frame would queue behind whole frames of other streams."""
 
-    Nor an executor, whose futures would be a tenth of the sink's own work on a frame.
-    """
-
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
-        self._tasks = queue.SimpleQueue[tuple[Picture, Codec] | None]()
-        self._waiting: dict[tuple[Picture, Codec], list[Callable[[bool], object]]] = {}
+    def __init__(self, remote: bool = False) -> None:
+        """With `remote`, the threads mostly wait for other machines, so there are many."""
+        self._threads = ThreadPoolExecutor(64 if remote else max(2, usable_cores()), "upsight-encoder")
+        self._lock = threading.Lock()
         self._warnings = RateLimitedLog(log)
-        self._threads = [
-            threading.Thread(target=self._work, name="upsight-encoder", daemon=True)
-            for _ in range(max(2, usable_cores()))
-        ]
-        for thread in self._threads:
-            thread.start()
 
-    def encode(self, picture: Picture, codec: Codec, then: Callable[[bool], object]) -> None:
-        """Later, the loop calls `then` with whether it worked. All who ask meanwhile share one task."""
-        if (picture, codec) not in self._waiting:
-            self._tasks.put((picture, codec))
-        self._waiting.setdefault((picture, codec), []).append(then)
+    def submit(self, frame: FrameHandle, work: Work[Made]) -> Future[Made]:
+        return self._threads.submit(self._run, frame, work)
+
+    def once(self, frame: FrameHandle, name: Hashable, work: Work[Made]) -> Future[Made]:
+        """All who ask for `name` of this frame share one result. Safe from any thread."""
+        with self._lock:
+            if name not in frame.stills:
+                frame.stills[name] = self.submit(frame, work)
+            return frame.stills[name]
+
+    def still(self, frame: FrameHandle, role: Role, codec: Codec) -> Future[Packet]:
+        """A node's own packet passes untouched if it is in `codec`, and depth always does."""
+        if (packet := frame.packets.get(role)) and (packet.codec == codec or packet.layout.depth):
+            (ready := Future[Packet]()).set_result(packet)
+            return ready
+        return self.once(frame, (role, codec), partial(_encode_still, role, codec))
 
     def close(self) -> None:
-        for _ in self._threads:
-            self._tasks.put(None)
-        for thread in self._threads:
-            thread.join()
+        self._threads.shutdown(cancel_futures=True)
 
-    def _work(self) -> None:
-        while task := self._tasks.get():
-            self._loop.call_soon(partial(self._report, task, _failure(*task)))
-            del task  # Or an idle thread would keep its last image for good.
+    def _run(self, frame: FrameHandle, work: Work[Made]) -> Made:
+        try:
+            return frame.apply(work)
+        except OvertakenError as error:
+            raise DroppedError("slow_downlink", str(error)) from None
+        except NoKeyFrameError:
+            raise
+        except Exception as error:
+            unexpected = None if isinstance(error, UpsightError) else error
+            with self._lock:
+                self._warnings.warn(
+                    type(error).__name__,
+                    f"a frame of {frame.stream} could not be encoded: {error}",
+                    unexpected,
+                )
+            raise
 
-    def _report(self, task: tuple[Picture, Codec], error: Exception | None) -> None:
-        if error:
-            unexpected = None if isinstance(error, MalformedError) else error
-            self._warnings.warn(type(error).__name__, f"a frame could not be encoded: {error}", unexpected)
-        for then in self._waiting.pop(task):
-            then(error is None)
 
-
-def _failure(picture: Picture, codec: Codec) -> Exception | None:
-    try:
-        picture.encoded(codec)
-    except Exception as error:
-        return error
-    return None
+def _encode_still(role: Role, codec: Codec, frame: Frame, encoders: VideoEncoders) -> Packet:
+    return stills.encode(frame.tracks[role].unshrunk(), codec)

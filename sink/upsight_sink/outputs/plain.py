@@ -1,21 +1,24 @@
 """The plain port: frames for any stock SUB socket on this machine, with no handshake and no credit."""
 
 import time
+from concurrent.futures import Future
 from functools import partial
 
 import msgpack
 import zmq
 
-from upsight_common.frames import Frame
+from upsight_common.frames import CodedFrame, main_role
 from upsight_common.limits import MAX_NAME_BYTES
+from upsight_common.media.packet import Packet
 from upsight_common.transport import wire
 from upsight_common.transport.address import Address
-from upsight_common.transport.drops import Slot
+from upsight_common.transport.drops import FrameQueue
 from upsight_sink.ingest.listener import Listener
 from upsight_sink.ingest.pending import most_pending
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.output import Output
+from upsight_sink.pipeline.handle import FrameHandle
 
 QUEUE = 16
 """Messages kept for one subscriber. All its streams share them, and may finish at the same moment."""
@@ -28,7 +31,7 @@ class PlainPort(Output):
         self._loop, self._encoders, self._endpoint = loop, encoders, endpoint
         self._listener: Listener | None = None
         self._topics: set[bytes] = set()
-        self._encoding: dict[str, Slot] = {}
+        self._encoding: dict[str, FrameQueue[FrameHandle]] = {}
         """The streams that have a frame with the encoder, and the frame that is next."""
 
     def open(self) -> None:
@@ -46,15 +49,14 @@ class PlainPort(Output):
                 listener.pending.discard(connection)
             listener.tick(now)
 
-    def finished(self, frame: Frame) -> None:
+    def finished(self, frame: FrameHandle) -> None:
         topic = _topic(frame)
         if not (self._topics and any(topic[:end] in self._topics for end in range(len(topic) + 1))):
             return
-        frame = frame.with_only(frame.main_role)
         if frame.stream in self._encoding:
             self._encoding[frame.stream].put(frame, "slow_downlink", time.monotonic())
         else:
-            self._encoding[frame.stream] = Slot()
+            self._encoding[frame.stream] = FrameQueue()
             self._encode(frame)
 
     def _hear(self) -> None:
@@ -65,24 +67,27 @@ class PlainPort(Output):
         elif message.startswith(b"\0"):
             self._topics.discard(message[1:])
 
-    def _encode(self, frame: Frame) -> None:
-        self._encoders.encode(frame.pictures[frame.main_role], "jpeg", partial(self._send, frame))
+    def _encode(self, frame: FrameHandle) -> None:
+        self._loop.when_done(
+            self._encoders.still(frame, main_role(frame.layouts), "jpeg"), partial(self._send, frame)
+        )
 
-    def _send(self, frame: Frame, is_sound: bool) -> None:
-        if is_sound:
-            self._socket.send(_message(frame))
+    def _send(self, frame: FrameHandle, jpeg: Future[Packet]) -> None:
+        if not jpeg.exception():
+            self._socket.send(_message(frame, jpeg.result()))
         if waiting := self._encoding[frame.stream]:
             self._encode(waiting.take())
         else:
             del self._encoding[frame.stream]
 
 
-def _topic(frame: Frame) -> bytes:
+def _topic(frame: FrameHandle) -> bytes:
     """No name holds a slash, so `cam1/` does not match `cam10/`."""
     return f"{frame.stream}/".encode()
 
 
-def _message(frame: Frame) -> bytes:
-    header = wire.describe(frame, wire.Stamp(clock=time.monotonic(), time=time.time()), "jpeg")
-    body: bytes = msgpack.packb(header | {"jpeg": frame.pictures[frame.main_role].encoded("jpeg")})
+def _message(frame: FrameHandle, jpeg: Packet) -> bytes:
+    coded = CodedFrame(**frame.info(), packets={main_role(frame.layouts): jpeg})
+    header = wire.describe(coded, wire.Stamp(clock=time.monotonic(), time=time.time()))
+    body: bytes = msgpack.packb(header | {"jpeg": jpeg.data})
     return _topic(frame) + body

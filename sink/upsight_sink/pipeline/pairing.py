@@ -1,32 +1,44 @@
-"""Finding, for each low frame, the high frames of other nodes that were captured with it."""
+"""Finding, for each LR frame, the references of other nodes that were captured with it. Live and offline."""
 
 import math
 from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median_low
 
-from upsight_common.frames import Frame, Reason
+from upsight_common.frames import CodedFrame, Reason
 from upsight_common.transport.drops import Ledger
 
-KEPT_VIEWS = 16
+KEPT_REFERENCES = 16
 QUEUE = 8
+LEAST_TOLERANCE = 0.02
+JITTER = 0.08
+"""By default, how much later than its capture would suggest a reference may arrive."""
+
+Paired = tuple[CodedFrame, tuple[CodedFrame | None, ...]]
 
 
-class RecentViews:
-    """The last high frames of a stream that serves as a reference."""
+class RecentFrames:
+    """The last frames of a stream that serves as a reference."""
 
     def __init__(self) -> None:
         self.online = False
-        self._frames = deque[Frame](maxlen=KEPT_VIEWS)
+        self.period = 0.0
+        self._frames = deque[CodedFrame](maxlen=KEPT_REFERENCES)
         self._next_due = -math.inf
 
-    def add(self, frame: Frame) -> None:
+    def add(self, frame: CodedFrame) -> None:
         self.online = True
         self._frames.append(frame)
-        periods = (later.moment - earlier.moment for earlier, later in pairwise(self._frames))
-        self._next_due = frame.moment + max(0.0, min(periods, default=0.0))
+        periods = [max(0.0, later.moment - earlier.moment) for earlier, later in pairwise(self._frames)] or [
+            0
+        ]
+        self.period, self._next_due = median_low(periods), frame.moment + min(periods)
 
-    def nearest(self, moment: float, tolerance: float) -> Frame | None:
+    def clear(self) -> None:
+        self._frames.clear()
+
+    def nearest(self, moment: float, tolerance: float) -> CodedFrame | None:
         frame = min(self._frames, key=lambda frame: abs(frame.moment - moment), default=None)
         return frame if frame and abs(frame.moment - moment) <= tolerance else None
 
@@ -37,38 +49,60 @@ class RecentViews:
 
 
 class Pairer:
-    """Holds a stream's low frames until their references have come, or are not worth more waiting."""
+    """Holds a stream's LR frames until their references have come, or are not worth more waiting."""
 
     def __init__(
-        self, references: Sequence[RecentViews], tolerance: float, wait: float, dropped: Counter[Reason]
+        self,
+        references: Sequence[RecentFrames],
+        tolerance: float | None = None,
+        wait: float | None = None,
+        dropped: Counter[Reason] | None = None,
     ) -> None:
-        self._references, self._tolerance, self._wait = references, tolerance, wait
+        self._references, self._given_tolerance, self._wait = references, tolerance, wait
         self._ledger = Ledger(dropped)
-        self._waiting = deque[tuple[Frame, float]]()
+        self._waiting = deque[tuple[CodedFrame, float]]()
+        self._period, self._last_moment = 0.0, math.inf
 
     @property
     def deadline(self) -> float:
         """When the oldest frame goes on, with whatever references it has."""
         return self._waiting[0][1] if self._waiting else math.inf
 
-    def add(self, frame: Frame, now: float) -> None:
+    def add(self, frame: CodedFrame, now: float) -> None:
+        self._period, self._last_moment = frame.moment - self._last_moment, frame.moment
         if len(self._waiting) == QUEUE:
             self._ledger.drop(self._waiting.popleft()[0], "overload")
-        self._waiting.append((frame, now + self._wait))
+        usual = JITTER + max(map(self._tolerance, self._references), default=0)
+        self._waiting.append((frame, now + (min(usual, 2) if self._wait is None else self._wait)))
 
-    def take(self, now: float) -> tuple[Frame, tuple[Frame | None, ...]] | None:
-        """The newest frame that has nothing to wait for, and its references. Older frames are dropped."""
+    def take_oldest(self, now: float) -> Paired | None:
+        """The oldest frame, if it has nothing to wait for, and its references."""
+        return self._pair(self._waiting.popleft()[0]) if self._is_settled(now) else None
+
+    def take_newest(self, now: float) -> Paired | None:
+        """The newest frame that has nothing to wait for. Older frames are dropped."""
         chosen = None
-        while self._waiting and (len(self._waiting) == QUEUE or self._is_settled(*self._waiting[0], now)):
+        while self._is_settled(now):
             if chosen:
                 self._ledger.drop(chosen, "overload")
             chosen = self._waiting.popleft()[0]
-        if chosen is None:
-            return None
-        references = tuple(views.nearest(chosen.moment, self._tolerance) for views in self._references)
-        return self._ledger.pass_on(chosen), references
+        return self._pair(chosen) if chosen else None
 
-    def _is_settled(self, frame: Frame, deadline: float, now: float) -> bool:
-        return now >= deadline or not any(
-            views.may_improve(frame.moment, self._tolerance) for views in self._references
+    def _pair(self, frame: CodedFrame) -> Paired:
+        nearest = tuple(recent.nearest(frame.moment, self._tolerance(recent)) for recent in self._references)
+        return self._ledger.pass_on(frame), nearest
+
+    def _tolerance(self, recent: RecentFrames) -> float:
+        """Free-running cameras are up to half a period apart. A much slower reference serves only some frames."""
+        return self._given_tolerance or max(
+            0.55 * min(recent.period, max(self._period, 0.1)), LEAST_TOLERANCE
         )
+
+    def _is_settled(self, now: float) -> bool:
+        if not self._waiting:
+            return False
+        frame, deadline = self._waiting[0]
+        may_improve = (
+            recent.may_improve(frame.moment, self._tolerance(recent)) for recent in self._references
+        )
+        return len(self._waiting) == QUEUE or now >= deadline or not any(may_improve)

@@ -1,27 +1,47 @@
 """Where frames are restored."""
 
-from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Protocol
 
-from upsight_common.frames import Frame
+from upsight_common.frames import REFERENCE_ROLES, FrameInfo, Role
+from upsight_common.media.frame import Layout
+from upsight_sink.pipeline.handle import Apply, FrameHandle, layouts_of
 from upsight_sink.pipeline.restorer import Restorer, camera_pairs
+from upsight_sink.pipeline.worker import Job, Notes, StreamWorker
 from upsight_sink.settings import SinkSettings
 from upsight_sink.sr.runtime.device import check_device
 from upsight_sink.sr.runtime.workers import Workers
 
 
+@dataclass(frozen=True)
+class Restored:
+    frame: FrameHandle
+    notes: Notes
+
+    @classmethod
+    def of(
+        cls, job: Job, info: FrameInfo, layouts: dict[Role, Layout], apply: Apply, notes: Notes
+    ) -> "Restored":
+        assert info.treatment is not None
+        packets = dict(job.frames[-1].packets)
+        used = (each[-1] for each in job.references if each and each[-1].stream in info.treatment.references)
+        if view := next(used, None):
+            packets |= {role: view.packets[role] for role in REFERENCE_ROLES if role in view.packets}
+        return cls(FrameHandle(**info.info(), layouts=layouts, packets=packets, apply=apply), notes)
+
+
 class Pool(Protocol):
-    """It keeps one `Restorer` for each stream, and is given one frame of a stream at a time."""
+    """It keeps one `StreamWorker` for each stream, and is given one job of a stream at a time."""
 
     capacity: int
-    """How many frames it takes at once."""
+    """How many jobs it takes at once."""
 
     def warm_up(self) -> None:
         """Get ready, so that no frame waits for a compiler."""
 
-    def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
-        """With `encode`, the enhanced image comes with its JPEG made."""
+    def submit(self, job: Job) -> Future[Restored]:
+        """A `DroppedError` for `no_worker` means that the stream's decoders have not seen the job."""
 
     def forget(self, stream: str) -> None: ...
 
@@ -45,36 +65,33 @@ class ThreadPool:
         for kind in settings.kinds_of_work():
             check_device(kind.device)
         self._settings = settings
-        self._workers = Workers(settings.workers)
-        self.capacity = self._workers.count
-        self._restorers: dict[str, Restorer] = {}
-        for stream in settings.streams:  # A bad calibration is an error now, not at the first frame.
-            self._restorer(stream)
+        # A bad calibration is an error now, not at the first frame.
+        self._cameras = {name: camera_pairs(own) for name, own in settings.streams.items()}
+        self._threads = Workers(settings.workers)
+        self.capacity = self._threads.count
+        self._workers: dict[str, StreamWorker] = {}
 
     def warm_up(self) -> None:
         for kind in self._settings.kinds_of_work():
-            Restorer(kind, (), self._workers).warm_up()
+            Restorer(kind, (), self._threads).warm_up()
 
-    def submit(self, frame: Frame, references: Sequence[Frame | None], encode: bool) -> Future[Frame]:
-        restorer = self._restorer(frame.stream)
+    def submit(self, job: Job) -> Future[Restored]:
+        if (stream := job.frames[-1].stream) not in self._workers:
+            own = self._settings.for_stream(stream)
+            self._workers[stream] = StreamWorker(
+                own, self._cameras.get(stream) or camera_pairs(own), self._threads
+            )
+        worker = self._workers[stream]
 
-        def restore() -> Frame:
-            finished = restorer.restore(frame, references)
-            if encode:
-                finished.pictures["enhanced"].encoded()
-            return finished
+        def restore() -> Restored:
+            frame, notes = worker.run(job)
+            encoders = worker.encoders
+            return Restored.of(job, frame, layouts_of(frame), lambda work: work(frame, encoders), notes)
 
-        return self._workers.submit(restore)
+        return self._threads.submit(restore)
 
     def forget(self, stream: str) -> None:
-        if stream not in self._settings.streams:
-            self._restorers.pop(stream, None)
+        self._workers.pop(stream, None)
 
     def close(self) -> None:
-        self._workers.close()
-
-    def _restorer(self, stream: str) -> Restorer:
-        if stream not in self._restorers:
-            own = self._settings.for_stream(stream)
-            self._restorers[stream] = Restorer(own, camera_pairs(own), self._workers)
-        return self._restorers[stream]
+        self._threads.close()

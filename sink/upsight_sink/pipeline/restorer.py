@@ -1,21 +1,21 @@
-"""One stream's work on a worker: decode its frames and references, and put them through an `Enhancer`."""
+"""One stream's frames through an `Enhancer`: its scale, its lifecycle, and the check of its rig.
+
+The sink, its Ray actors and `upsight enhance` all restore with this.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from upsight_common.calibration import read_rig
-from upsight_common.degradation import implied_scale
-from upsight_common.errors import MalformedError
-from upsight_common.frames import Frame, Picture, Role, Treatment
+from upsight_common.degradation import SCALES, implied_scale
+from upsight_common.frames import REFERENCE_ROLES, Frame, Role
 from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair
-from upsight_common.images import Image
-from upsight_common.limits import check_size
 from upsight_common.logs import RateLimitedLog
+from upsight_common.media.frame import Layout, VideoFrame
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import most_blur
@@ -27,11 +27,10 @@ log = logging.getLogger(__name__)
 GAP_SECONDS = 0.5
 """After frames have been missing for this long, the earlier ones say nothing about the next."""
 DISTRUST_SECONDS = 60.0
-REFERENCE_ROLES = "high", "high_depth"
 
 
 @dataclass
-class _Guide:
+class _RigCheck:
     """A reference's place in the rig, and whether the images bear it out."""
 
     cameras: CameraPair | None
@@ -45,117 +44,127 @@ class Restorer:
     ) -> None:
         """`cameras` come from `camera_pairs`, which may have run on another machine."""
         self._settings, self._workers = settings, workers
-        self._guides = [_Guide(pair) for pair in cameras]
+        self._rig = [_RigCheck(pair) for pair in cameras]
         self._enhancer: Enhancer | None = None
         self._camera: object = None
-        self._last: Frame | None = None
+        self._last = -1, -math.inf
         self._implied_scale = 2
         self._warnings = RateLimitedLog(log)
 
     def warm_up(self) -> None:
         Enhancer(method=self._settings.method, device=self._settings.device, workers=self._workers).warm_up()
 
-    def restore(self, frame: Frame, references: Sequence[Frame | None]) -> Frame:
-        """`references` has a place for each stream that the settings name; with none, `frame` is its own."""
-        started = time.perf_counter()
-        views = references or [frame if "high" in frame.pictures else None]
-        low = frame.pictures["low"]
-        scale = self._settings.scale or frame.scale or self._scale_from(low, views)
-        check_size(low.layout.width * scale, low.layout.height * scale)
-        enhancer = self._enhancer_for(frame, scale)
-        if sharp := [view.pictures["high"].luma_or_pixels for view in views if view]:
-            self._workers.map(_decode_ahead, [*sharp, low.pixels])
-        guidance = [
-            (view, reference)
-            for index, view in enumerate(views)
-            if view and (reference := self._reference(frame, view, index, scale))
-        ]
-        high = enhancer.enhance(low.pixels(), [reference for _, reference in guidance] or None)
-        report = enhancer.report
-        assert report is not None
-        treatment = Treatment(
-            report.method,
-            scale,
-            report.guidance,
-            float(report.blur),
-            float(report.noise),
-            tuple(view.stream for view, _ in guidance),
-            time.perf_counter() - started,
-        )
-        use = enhancer.reference_use() if frame.explain else None
-        return with_result(frame, references, Picture.of(high), treatment, use)
+    def scale_for(self, frame: Frame, references: Sequence[Frame | None]) -> int:
+        """One that a reference has implied outlasts it, so that a stream keeps its size."""
+        if view := next(filter(None, _views(frame, references)), None):
+            widths = frame.tracks["low"].layout.full_size[0], view.tracks["high"].layout.full_size[0]
+            self._implied_scale = implied_scale(*widths)
+        return self._settings.scale or frame.scale or self._implied_scale
 
-    def _scale_from(self, low: Picture, views: Sequence[Frame | None]) -> int:
-        """It outlasts the reference that implied it, so that a stream keeps its size."""
-        if view := next(filter(None, views), None):
-            self._implied_scale = implied_scale(low.layout.width, view.pictures["high"].layout.width)
-        return self._implied_scale
+    def restore(
+        self,
+        frame: Frame,
+        references: Sequence[Frame | None],
+        scale: int | None = None,
+        explain: bool = False,
+    ) -> Frame:
+        """The frame with its `enhanced` track, and with the first reference that went into that.
+
+        `references` has a place for each stream that the settings name; with none, `frame` is its own.
+        """
+        started, low = time.perf_counter(), frame.tracks["low"]
+        scale, shrink = scale or self.scale_for(frame, references), low.layout.shrink
+        enhancer = self._enhancer_for(frame, scale)
+        # Geometry is in output pixels, which the networks reach only up to their largest scale.
+        has_geometry = enhancer.scale == shrink * scale
+        used = [
+            (view, self._reference(frame, view, index, enhancer.scale, has_geometry))
+            for index, view in enumerate(_views(frame, references))
+            if view
+        ]
+        result = enhancer.restore(
+            low.with_layout(shrunk_from=None), [each for _, each in used], explain=explain
+        )
+        tracks: dict[Role, VideoFrame] = dict(frame.tracks)
+        tracks["enhanced"] = _at_scale(result.frame, low.layout, scale)
+        for view, _ in used[:1]:
+            tracks |= {role: view.tracks[role] for role in REFERENCE_ROLES if role in view.tracks}
+        if result.reference_use is not None:
+            tracks["reference_use"] = VideoFrame.of(result.reference_use)
+        treatment = replace(
+            result.report,
+            scale=scale,
+            blur=result.report.blur * shrink * scale / enhancer.scale,
+            references=tuple(view.stream for view, _ in used),
+            seconds=time.perf_counter() - started,
+        )
+        return replace(frame, tracks=tracks, treatment=treatment)
 
     def _enhancer_for(self, frame: Frame, scale: int) -> Enhancer:
-        settings, last, self._last = self._settings, self._last, frame
-        camera = frame.run, frame.blur, frame.pictures["low"].layout, scale
-        if self._enhancer is None or last is None or camera != self._camera:
-            declared = None if frame.blur is None else frame.blur * scale / (frame.scale or scale)
-            blur = declared if settings.blur is None else settings.blur
-            if blur and blur > (most := most_blur(settings.method, scale)):
-                excess = f"{frame.stream}: a blur of {blur:g} is too wide for scale {scale}"
-                blur = most
-                self._warnings.warn("blur", f"{excess}; it is restored as if it were {blur:g}")
+        settings, layout = self._settings, frame.tracks["low"].layout
+        (sequence, moment), self._last = self._last, (frame.sequence, frame.moment)
+        camera = frame.run, frame.blur, layout, scale
+        if self._enhancer is None or camera != self._camera:
+            self._enhancer = None  # Its memory goes before the next one takes any.
+            # What was declared of the camera does not hold for frames that its node has shrunk.
+            blur, noise = (None, None) if layout.shrunk_from else (self._blur(frame, scale), settings.noise)
             self._enhancer = Enhancer(
-                scale, settings.method, blur, settings.noise, device=settings.device, workers=self._workers
+                min(layout.shrink * scale, max(SCALES)),
+                settings.method,
+                blur,
+                noise,
+                device=settings.device,
+                workers=self._workers,
             )
-            self._camera, self._guides = camera, [_Guide(guide.cameras) for guide in self._guides]
-        elif frame.sequence > last.sequence + 1 and frame.moment - last.moment > GAP_SECONDS:
+            self._camera, self._rig = camera, [_RigCheck(check.cameras) for check in self._rig]
+        elif frame.sequence > sequence + 1 and frame.moment - moment > GAP_SECONDS:
             self._enhancer.reset()
         return self._enhancer
 
-    def _reference(self, frame: Frame, view: Frame, index: int, scale: int) -> Reference | None:
-        guide = self._guides[index]
-        try:
-            low_depth = _depth(frame, "low_depth")
-            if index and low_depth and low_depth.unit == "disparity":
-                low_depth = None  # A disparity leads to one other view only: the first.
-            image = view.pictures["high"].luma_or_pixels()  # No method takes colour from a reference.
-            reference = Reference(image, None, guide.cameras, low_depth, _depth(view, "high_depth"))
-        except MalformedError as error:
-            self._warnings.warn(index, f"{frame.stream}: a frame goes without its reference: {error}")
-            return None
+    def _blur(self, frame: Frame, scale: int) -> float | None:
+        declared = None if frame.blur is None else frame.blur * scale / (frame.scale or scale)
+        blur = declared if self._settings.blur is None else self._settings.blur
+        if blur and blur > (most := most_blur(self._settings.method, scale)):
+            excess = f"{frame.stream}: a blur of {blur:g} is too wide for scale {scale}"
+            self._warnings.warn("blur", f"{excess}; it is restored as if it were {most:g}")
+            return most
+        return blur
+
+    def _reference(self, frame: Frame, view: Frame, index: int, scale: int, has_geometry: bool) -> Reference:
+        check, image = self._rig[index], view.tracks["high"].unshrunk()
+        if not has_geometry:
+            return Reference(image)
+        low_depth = _depth(frame, "low_depth")
+        if index and low_depth and low_depth.unit == "disparity":
+            low_depth = None  # A disparity leads to one other view only: the first.
+        reference = Reference(image, None, check.cameras, low_depth, _depth(view, "high_depth"))
         if not reference.has_geometry:
             if reference.low_depth or reference.depth:
                 cure = f"set calibration under [streams.{frame.stream}]"
                 self._warnings.warn("depth", f"{frame.stream}: its depth is unused without a rig; {cure}")
             return reference
-        if time.monotonic() > guide.next_check:
-            reason = reference.contradiction(frame.pictures["low"].pixels(), scale)
-            guide.trusted = reason is None
-            guide.next_check = math.inf if guide.trusted else time.monotonic() + DISTRUST_SECONDS
+        if frame.moment > check.next_check:
+            reason = reference.contradiction(frame.tracks["low"].planes[0], scale)
+            check.trusted = reason is None
+            check.next_check = math.inf if check.trusted else frame.moment + DISTRUST_SECONDS
             if reason:
                 instead = f"{view.stream} is matched from the images instead"
                 self._warnings.warn(("rig", index), f"{frame.stream}: {reason}. {instead}")
-        return reference if guide.trusted else Reference(image)
+        return reference if check.trusted else Reference(image)
 
 
-def with_result(
-    frame: Frame,
-    references: Sequence[Frame | None],
-    enhanced: Picture,
-    treatment: Treatment,
-    reference_use: Image | None,
-) -> Frame:
-    """The finished frame. It also shows the first reference that went into it."""
-    pictures: dict[Role, Picture] = {**frame.pictures, "enhanced": enhanced}
-    if view := next((view for view in references if view and view.stream in treatment.references), None):
-        pictures |= {role: picture for role, picture in view.pictures.items() if role in REFERENCE_ROLES}
-    return replace(frame, pictures=pictures, treatment=treatment, reference_use=reference_use)
+def _views(frame: Frame, references: Sequence[Frame | None]) -> Sequence[Frame | None]:
+    return references or [frame if "high" in frame.tracks else None]
 
 
-def _decode_ahead(decode: Callable[[], Image]) -> None:
-    with suppress(MalformedError):  # It is raised again where the image is used.
-        decode()
+def _at_scale(restored: VideoFrame, low: Layout, scale: int) -> VideoFrame:
+    """The camera's size times `scale`, whatever its node sent."""
+    (width, height), block = low.full_size, low.shrink * scale
+    return restored.enlarged_to((width * scale, height * scale), (low.width * block, low.height * block))
 
 
 def _depth(frame: Frame, role: Role) -> Depth | None:
-    return frame.pictures[role].depth() if role in frame.pictures else None
+    return frame.tracks[role].to_depth() if role in frame.tracks else None
 
 
 def camera_pairs(settings: StreamSettings) -> Sequence[CameraPair | None]:

@@ -9,7 +9,8 @@ from skimage.metrics import structural_similarity
 from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
 from upsight_common.images import Image, grey_level, psnr, quantize
-from upsight_common.media.codecs import LOW_JPEG, Layout, decode, encode
+from upsight_common.media.frame import VideoFrame
+from upsight_common.media.stills import LOW_JPEG, decode, encode
 from upsight_sink.sr.reference import Reference
 
 SMALLEST = 24
@@ -60,7 +61,7 @@ class Protocol:
         if self.jpeg:
             if low.dtype != np.uint8:
                 raise InputError("JPEG cannot hold 16 bits: leave out --jpeg, or give --luma")
-            low = decode(encode(low, "jpeg", replace(LOW_JPEG, quality=self.jpeg)), "jpeg", Layout.of(low))
+            low = decode(encode(VideoFrame.of(low), "jpeg", replace(LOW_JPEG, quality=self.jpeg))).to_image()
         return Trial(truth, low, reference and self._prepare_reference(reference, picture.shape[:2]))
 
     def score(self, restored: Image, truth: Image) -> tuple[float, float]:

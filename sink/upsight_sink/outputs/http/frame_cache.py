@@ -4,17 +4,20 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
-from upsight_common.errors import MalformedError
-from upsight_common.frames import Frame
-from upsight_sink.outputs.http.views import Size, View, pictures_of, render, size_for
+from upsight_common.errors import UpsightError
+from upsight_common.media.frame import Size
+from upsight_common.media.packet import Packet
+from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.http.views import View, render, roles_of, size_for
 from upsight_sink.outputs.output import Output
-from upsight_sink.sr.runtime.workers import usable_cores
-from upsight_sink.statistics import Statistics
+from upsight_sink.pipeline.handle import FrameHandle
+from upsight_sink.statistics import Statistics, Stream
 
 Found = TypeVar("Found")
 
@@ -23,7 +26,7 @@ EXPLAIN_SECONDS = 2.0
 
 @dataclass(eq=False)
 class CachedFrame:
-    frame: Frame
+    frame: FrameHandle
     renderings: dict[tuple[View, Size], asyncio.Future[bytes | None]] = field(default_factory=dict)
 
     @property
@@ -35,26 +38,24 @@ class CachedFrame:
 class FrameCache(Output):
     """It only keeps frames. A view is encoded when a client asks for it, and once for all clients."""
 
-    def __init__(self, statistics: Statistics, events: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, statistics: Statistics, encoders: Encoders, events: asyncio.AbstractEventLoop) -> None:
         self.frames: dict[str, CachedFrame] = {}
-        """Of the streams that are online."""
+        """Of the streams that are online, and not failing."""
         self.rendered = Counter[View]()
         self._statistics, self._events = statistics, events
         self._waiting: set[asyncio.Event] = set()
-        self._painters = ThreadPoolExecutor(max(2, usable_cores() // 2), "upsight-painter")
+        self._encoders = encoders
 
-    def finished(self, frame: Frame) -> None:
+    def finished(self, frame: FrameHandle) -> None:
         stream = self._statistics.streams.get(frame.stream)
         if stream and stream.online:
             self.frames[frame.stream] = CachedFrame(frame)
             self._announce()
 
-    def changed(self, stream: str, online: bool) -> None:
-        self.frames.pop(stream, None)
+    def changed(self, stream: Stream) -> None:
+        if stream.failure or not stream.online:
+            self.frames.pop(stream.name, None)
         self._announce()
-
-    def close(self) -> None:
-        self._painters.shutdown(cancel_futures=True)
 
     async def wait_for(self, find: Callable[[], Found], seconds: float) -> Found:
         """Call `find` after each change, until its result is true or the time is up."""
@@ -77,16 +78,18 @@ class FrameCache(Output):
         return cached if cached and cached.tag != after else None
 
     async def jpeg(self, cached: CachedFrame, view: View, width: int | None = None) -> bytes | None:
-        """None if the frame lacks the view."""
-        picture = pictures_of(cached.frame)[view]
-        if picture is None:
+        """None if the frame lacks the view, or cannot be decoded."""
+        frame = cached.frame
+        if (role := roles_of(frame).get(view)) is None:
             return None
-        size = size_for(picture.layout, width)
+        size = size_for(whole := frame.layouts[role].full_size, width)
         if (view, size) not in cached.renderings:
             self.rendered[view] += 1
-            cached.renderings[view, size] = self._events.run_in_executor(
-                self._painters, _render_if_sound, cached.frame, view, size
-            )
+            if size == whole and view not in ("depth", "reference_use"):
+                jpeg = self._encoders.still(frame, role, "jpeg")
+            else:
+                jpeg = self._encoders.submit(frame, partial(render, view, role, size))
+            cached.renderings[view, size] = asyncio.ensure_future(_unless_lost(jpeg))
         # A client that hangs up must not cancel the work that others wait for.
         return await asyncio.shield(cached.renderings[view, size])
 
@@ -99,8 +102,8 @@ class FrameCache(Output):
             news.set()
 
 
-def _render_if_sound(frame: Frame, view: View, size: Size) -> bytes | None:
+async def _unless_lost(jpeg: Future[Packet]) -> bytes | None:
     try:
-        return render(frame, view, size)
-    except MalformedError:
+        return (await asyncio.wrap_future(jpeg)).data
+    except UpsightError:
         return None

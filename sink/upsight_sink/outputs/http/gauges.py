@@ -5,10 +5,11 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from upsight_common.frames import Frame, Reason
-from upsight_common.media.codecs import Layout
-from upsight_sink.outputs.http.views import View, pictures_of
+from upsight_common.frames import Reason
+from upsight_common.media.frame import Size
+from upsight_sink.outputs.http.views import View, roles_of
 from upsight_sink.outputs.output import Output
+from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Statistics, Stream
 
 SAMPLE_SECONDS = 1.0
@@ -31,7 +32,7 @@ class Gauge:
     stream: Stream
     counts: _Counts
     samples: deque[dict[str, Any]] = field(default_factory=lambda: deque(maxlen=HISTORY))
-    sizes: dict[View, Layout] = field(default_factory=dict)
+    sizes: dict[View, Size] = field(default_factory=dict)
     latencies: list[float] = field(default_factory=list)
     weight: int = 0
     """Bytes of an enhanced frame as a JPEG: what the camera would have to send without us."""
@@ -69,9 +70,12 @@ class Gauge:
             "name": stream.name,
             "online": stream.online,
             "silent_seconds": round(time.monotonic() - stream.last_arrival, 1) if stream.received else None,
-            "width": size and size.width,
-            "height": size and size.height,
-            "views": {view: [layout.width, layout.height] for view, layout in self.sizes.items()},
+            "width": size and size[0],
+            "height": size and size[1],
+            "views": self.sizes,
+            "codec": stream.sent and stream.sent[0],
+            "sent_size": stream.sent and stream.sent[1].size,
+            "problem": stream.problem,
             "method": treatment and treatment.method,
             "scale": treatment and treatment.scale,
             "guidance": treatment and treatment.guidance,
@@ -90,11 +94,11 @@ class Gauges(Output):
         self.streams: dict[str, Gauge] = {}
         self.ticked = time.monotonic()
 
-    def finished(self, frame: Frame) -> None:
+    def finished(self, frame: FrameHandle) -> None:
         if stream := self._statistics.streams.get(frame.stream):
             gauge = self._gauge(stream, time.monotonic())
             gauge.latencies.append(frame.age)
-            gauge.sizes = {view: picture.layout for view, picture in pictures_of(frame).items() if picture}
+            gauge.sizes = {view: frame.layouts[role].full_size for view, role in roles_of(frame).items()}
 
     def tick(self, now: float) -> None:
         self.ticked = now

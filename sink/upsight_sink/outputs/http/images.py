@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 from upsight_common.limits import MAX_STREAMS, MAX_SUBSCRIBERS
 from upsight_sink.outputs.http.frame_cache import CachedFrame, FrameCache
 from upsight_sink.outputs.http.gauges import WEIGHT_SECONDS, Gauges
-from upsight_sink.outputs.http.views import View, notice, pictures_of, size_for
+from upsight_sink.outputs.http.views import View, notice, size_for
 from upsight_sink.statistics import Statistics, Stream
 
 POLL_SECONDS = 1.0
@@ -51,18 +51,22 @@ class Images:
     async def snapshot(self, request: web.Request) -> web.Response:
         stream, look = self._asked(request)
 
-        def with_the_view() -> CachedFrame | None:
-            cached = self._cache.newest(stream.name, look.view)
-            return cached if cached and pictures_of(cached.frame)[look.view] else None
-
-        await self._cache.wait_for(lambda: with_the_view() or not stream.online, SNAPSHOT_SECONDS)
-        if not stream.online:
-            raise web.HTTPServiceUnavailable(text=f"{stream.name} is offline: check its node.\n")
-        cached = with_the_view()
-        if not (cached and (jpeg := await self._cache.jpeg(cached, look.view, look.width))):
-            raise web.HTTPServiceUnavailable(
-                text=f"{stream.name} has no {look.view} view now; /api/streams lists those that it has.\n"
-            )
+        deadline, tag, jpeg = time.monotonic() + SNAPSHOT_SECONDS, None, None
+        # A frame may lack the view, or await a key frame, while the next one will do.
+        while not jpeg:
+            if not stream.online:
+                raise web.HTTPServiceUnavailable(text=f"{stream.name} is offline: check its node.\n")
+            if stream.failure:
+                raise web.HTTPServiceUnavailable(text=f"{stream.name}: {stream.failure}.\n")
+            if time.monotonic() > deadline:
+                raise web.HTTPServiceUnavailable(
+                    text=f"{stream.name} has no {look.view} view now; /api/streams lists those that it has.\n"
+                )
+            if cached := await self._cache.wait_for(
+                partial(self._cache.newest, stream.name, look.view, tag), 0.2
+            ):
+                tag, jpeg = cached.tag, await self._cache.jpeg(cached, look.view, look.width)
+        assert cached is not None
         headers = {"X-Sequence": str(cached.frame.sequence), "X-Timestamp": str(cached.frame.captured_at)}
         return web.Response(body=jpeg, content_type="image/jpeg", headers=headers)
 
@@ -129,6 +133,8 @@ class Images:
             stream = self._statistics.streams.get(name)
             if not (stream and stream.online):
                 jpeg = await self._notice("offline", name, look)
+            elif stream.failure:
+                jpeg = await self._notice("failing", name, look)
             elif cached and not jpeg and time.monotonic() - shown > POLL_SECONDS:
                 jpeg = await self._notice(f"no {look.view.replace('_', ' ')}", name, look)
             if jpeg:
@@ -140,8 +146,8 @@ class Images:
     async def _notice(self, text: str, name: str, look: _Look) -> bytes:
         """As large as the stream's images, since a change of size upsets recorders."""
         gauge = self._gauges.streams.get(name)
-        layout = gauge and (gauge.sizes.get(look.view) or gauge.sizes.get("enhanced"))
-        size = size_for(layout, look.width) if layout else (640, 480)
+        whole = gauge and (gauge.sizes.get(look.view) or gauge.sizes.get("enhanced"))
+        size = size_for(whole, look.width) if whole else (640, 480)
         return await asyncio.to_thread(notice, text, *size)
 
     def _asked(self, request: web.Request) -> tuple[Stream, _Look]:

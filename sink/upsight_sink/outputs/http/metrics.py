@@ -6,10 +6,11 @@ from typing import get_args
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from upsight_common.frames import Frame, Reason
+from upsight_common.frames import Reason
 from upsight_sink.outputs.http.frame_cache import FrameCache
 from upsight_sink.outputs.http.views import VIEWS
 from upsight_sink.outputs.output import Output
+from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Statistics, Stream
 
 BUCKETS = (0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10)
@@ -17,6 +18,15 @@ BUCKETS = (0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 
 # A name that ends in _total is a counter.
 _OF_EACH_STREAM: dict[str, tuple[str, Callable[[Stream], float | None]]] = {
     "stream_online": ("1 while the stream delivers frames.", lambda stream: stream.online),
+    "stream_healthy": (
+        "1 while it is online and has no problem; /api/streams says which it has.",
+        lambda stream: stream.online and not stream.problem,
+    ),
+    "stream_failing": ("1 while its frames come, and none is restored.", lambda stream: bool(stream.failure)),
+    "frames_unpaired_total": (
+        "Frames that lacked a reference, once for each.",
+        lambda stream: stream.unpaired.total(),
+    ),
     "frames_received_total": ("Frames let in from the node.", lambda stream: stream.received),
     "frames_published_total": ("Frames handed to the outputs.", lambda stream: stream.published),
     "received_bytes_total": ("Bytes of frames from the node.", lambda stream: stream.received_bytes),
@@ -49,7 +59,7 @@ class Metrics(Output):
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
 
-    def finished(self, frame: Frame) -> None:
+    def finished(self, frame: FrameHandle) -> None:
         if (name := frame.stream) not in self._timed:
             self._timed[name] = self._latency.labels(name), self._work.labels(name)
         latency, work = self._timed[name]

@@ -28,7 +28,7 @@ _HEADERS = {
 }
 
 
-def application(access: Access, pictures: Images, gauges: Gauges, metrics: Metrics) -> web.Application:
+def application(access: Access, images: Images, gauges: Gauges, metrics: Metrics) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         await access.check(request)
@@ -59,9 +59,9 @@ def application(access: Access, pictures: Images, gauges: Gauges, metrics: Metri
     app.on_response_prepare.append(add_headers)
     app.add_routes(
         [
-            web.get("/streams/{name}.jpg", pictures.snapshot),
-            web.get("/streams/{name}.mjpg", pictures.mjpeg, allow_head=False),
-            web.post("/api/frames", pictures.batch),
+            web.get("/streams/{name}.jpg", images.snapshot),
+            web.get("/streams/{name}.mjpg", images.mjpeg, allow_head=False),
+            web.post("/api/frames", images.batch),
             web.get("/api/streams", streams),
             web.get("/metrics", scrape),
             web.get("/healthz", health),

@@ -9,8 +9,8 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from upsight_common.errors import InputError
-from upsight_common.frames import Frame
 from upsight_common.transport.address import Address, cause_of
+from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.http.access import MAKE_PASSWORD, Access, read_certificate, read_password
 from upsight_sink.outputs.http.connections import HttpListener
 from upsight_sink.outputs.http.frame_cache import FrameCache
@@ -19,8 +19,9 @@ from upsight_sink.outputs.http.images import Images
 from upsight_sink.outputs.http.metrics import Metrics
 from upsight_sink.outputs.http.routes import application
 from upsight_sink.outputs.output import Output
+from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.settings import SinkSettings
-from upsight_sink.statistics import Statistics
+from upsight_sink.statistics import Statistics, Stream
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +31,8 @@ IDLE_SECONDS = 30
 class WebServer(Output):
     """Building one checks the settings, the password and the certificate, and opens no port."""
 
-    def __init__(self, settings: SinkSettings, statistics: Statistics) -> None:
+    def __init__(self, settings: SinkSettings, statistics: Statistics, encoders: Encoders) -> None:
+        self._encoders = encoders
         self._statistics, self._place = statistics, settings.http
         # Nobody asked for the default address, so it gives way where it cannot be had.
         self._is_optional = "http" not in settings.model_fields_set
@@ -54,7 +56,7 @@ class WebServer(Output):
             return
         self._events = events = asyncio.new_event_loop()
         statistics = self._statistics
-        cache, gauges = FrameCache(statistics, events), Gauges(statistics)
+        cache, gauges = FrameCache(statistics, self._encoders, events), Gauges(statistics)
         metrics = Metrics(statistics, cache)
         app = application(Access(self._password), Images(statistics, cache, gauges), gauges, metrics)
         app.middlewares.append(listener.admit)
@@ -77,13 +79,13 @@ class WebServer(Output):
             log.warning("the password and the images cross the network unencrypted: set tls_certificate")
         self._parts = gauges, metrics, cache
 
-    def finished(self, frame: Frame) -> None:
+    def finished(self, frame: FrameHandle) -> None:
         for part in self._parts:
             part.finished(frame)
 
-    def changed(self, stream: str, online: bool) -> None:
+    def changed(self, stream: Stream) -> None:
         for part in self._parts:
-            part.changed(stream, online)
+            part.changed(stream)
 
     def tick(self, now: float) -> None:
         for part in self._parts:

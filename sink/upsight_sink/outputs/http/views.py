@@ -6,15 +6,16 @@ from typing import Literal, TypeAlias, get_args
 import cv2
 import numpy as np
 
-from upsight_common.frames import Frame, Picture
+from upsight_common.frames import Frame, Role, main_role
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import Image
-from upsight_common.media import codecs
-from upsight_common.media.codecs import Layout
+from upsight_common.media import stills
+from upsight_common.media.frame import Size, VideoFrame
+from upsight_common.media.packet import Packet
+from upsight_sink.pipeline.handle import FrameHandle, VideoEncoders
 
 View: TypeAlias = Literal["enhanced", "low", "reference", "depth", "reference_use"]
 VIEWS: tuple[View, ...] = get_args(View)
-Size: TypeAlias = tuple[int, int]
 
 MOST_SHRINK = 16
 
@@ -22,37 +23,32 @@ _HOLE = (40, 36, 34)
 _USED = np.array((160, 230, 60), np.uint8)
 
 
-def pictures_of(frame: Frame) -> dict[View, Picture | None]:
-    """What each view is drawn from, if anything. A frame that needed no work is its own `enhanced`."""
-    pictures = frame.pictures
-    return {
-        "enhanced": pictures[frame.main_role],
-        "low": pictures.get("low"),
-        "reference": pictures.get("high") if frame.treatment else None,
-        "depth": pictures.get("low_depth") or pictures.get("high_depth"),
-        "reference_use": pictures["enhanced"] if frame.reference_use is not None else None,
+def roles_of(frame: FrameHandle) -> dict[View, Role]:
+    """The track that each of its views is drawn from. A frame that needed no work is its own `enhanced`."""
+    layouts = frame.layouts
+    roles: dict[View, Role | None] = {
+        "enhanced": main_role(layouts),
+        "low": "low",
+        "reference": "high" if frame.treatment else None,
+        "depth": "low_depth" if "low_depth" in layouts else "high_depth",
+        "reference_use": "enhanced" if "reference_use" in layouts else None,
     }
+    return {view: role for view, role in roles.items() if role and role in layouts}
 
 
-def size_for(layout: Layout, width: int | None) -> Size:
+def size_for(size: Size, width: int | None) -> Size:
     """Smaller by a whole factor, which is quick and lets clients share the work, but at least `width`."""
-    shrink = min(max(1, layout.width // width), MOST_SHRINK) if width else 1
-    return layout.width // shrink, max(1, layout.height // shrink)
+    shrink = min(max(1, size[0] // width), MOST_SHRINK) if width else 1
+    return size[0] // shrink, max(1, size[1] // shrink)
 
 
-def render(frame: Frame, view: View, size: Size) -> bytes:
-    picture = pictures_of(frame)[view]
-    assert picture is not None
+def render(view: View, role: Role, size: Size, frame: Frame, encoders: VideoEncoders) -> Packet:
+    track = frame.tracks[role].unshrunk()
     if view == "depth":
-        pixels = _paint_depth(picture.depth())
+        track = VideoFrame.of(_paint_depth(track.to_depth()))
     elif view == "reference_use":
-        assert frame.reference_use is not None
-        pixels = _paint_use(picture.pixels(), frame.reference_use)
-    elif size[0] == picture.layout.width:
-        return picture.encoded("jpeg")  # Shared with every other output; a node's own JPEG passes untouched.
-    else:
-        pixels = picture.pixels()
-    return codecs.encode(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), "jpeg")
+        track = VideoFrame.of(_paint_use(track.planes[0], frame.tracks["reference_use"].planes[0]))
+    return stills.encode(track.resized(size, cv2.INTER_AREA), "jpeg")
 
 
 @lru_cache(16)
@@ -63,7 +59,7 @@ def notice(text: str, width: int, height: int) -> bytes:
     (across, up), _ = cv2.getTextSize(text, font, size, weight)
     corner = (width - across) // 2, (height + up) // 2
     cv2.putText(card, text, corner, font, size, (170, 170, 170), weight, cv2.LINE_AA)
-    return codecs.encode(card, "jpeg")
+    return stills.encode(VideoFrame.of(card), "jpeg").data
 
 
 def _paint_depth(depth: Depth) -> Image:

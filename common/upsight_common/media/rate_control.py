@@ -1,0 +1,78 @@
+"""Choosing each frame's quantizer (QP), for a bitrate that may change with every frame."""
+
+import math
+
+import cv2
+import numpy as np
+
+from upsight_common.images import Image
+
+COARSEST_QP = 51
+# Steps of QP that halve the bits of a predicted frame, and of a key frame.
+_INTER_OCTAVE, _INTRA_OCTAVE = 6.0, 7.0
+# Before any predicted frame is seen, they are taken to cost this share of a key frame at the same QP.
+_INTER_SHARE = 1 / 8
+_MEMORY = 0.92
+_MOST_RISE, _LEAST_FALL = 3.0, 0.3
+# Grey levels by which a block of 8x8 must change to be worth coding again, whatever the sensor's noise.
+_CHANGE = 4
+
+
+class RateControl:
+    """The QP is nearly constant, which is the most efficient, and drifts towards the bits that it is given.
+
+    A quiet scene would so end at a very fine QP, and flood the link when something moves. Therefore each
+    frame is compared with the one before, and what is new in it is priced as a key frame would be.
+    """
+
+    def __init__(self, pixels: int, finest_qp: int) -> None:
+        self._finest = finest_qp
+        self._qp = float(finest_qp)
+        # Complexities are bits at QP 0. This first guess suits an ordinary scene.
+        self._intra = 9.0 * pixels
+        self._inter, self._samples = self._intra * _INTER_SHARE, 0
+        self._blocks: Image | None = None
+        self._changed = self._usually_changed = 0.0
+
+    def steady_qp(self, frame_bits: float) -> float:
+        """At which predicted frames, as they have been lately, take `frame_bits`. It is not clipped."""
+        return _INTER_OCTAVE * math.log2(self._inter / frame_bits)
+
+    def look_at(self, luma: Image) -> None:
+        """Call it once for every frame, first."""
+        size = max(1, luma.shape[1] // 8), max(1, len(luma) // 8)
+        blocks = cv2.resize(luma[: 8 * size[1], : 8 * size[0]], size, interpolation=cv2.INTER_AREA)
+        earlier, self._blocks = self._blocks, blocks
+        self._changed = 0 if earlier is None else float(np.mean(cv2.absdiff(blocks, earlier) > _CHANGE))
+
+    def key_qp(self, most_bits: float) -> int:
+        return self._clip(math.ceil(_INTRA_OCTAVE * math.log2(self._intra / most_bits)))
+
+    def key_took(self, bits: int, qp: int, frame_bits: float) -> None:
+        self._intra = bits * 2 ** (qp / _INTRA_OCTAVE)
+        if not self._samples:
+            self._inter = self._intra_bits(30) * _INTER_SHARE * 2 ** (30 / _INTER_OCTAVE)
+        self._qp = self._clip(max(qp, self.steady_qp(frame_bits)))
+
+    def inter_qp(self, frame_bits: float, most_bits: float) -> int:
+        # A finer QP codes again what was coded coarsely, so it falls only as fast as that can be paid for.
+        fall = max(_INTRA_OCTAVE * math.log2(1 + frame_bits / self._intra_bits(self._qp)), _LEAST_FALL)
+        wanted = self.steady_qp(frame_bits)
+        qp = max(self._qp - fall, min(wanted, max(self._qp + _MOST_RISE, wanted - _MOST_RISE)))
+        novelty, room = max(0, self._changed - self._usually_changed), min(3 * frame_bits, most_bits)
+        while qp < COARSEST_QP and novelty * self._intra_bits(qp) > room:
+            qp += 1
+        self._qp = min(max(qp, self._finest), COARSEST_QP)
+        return round(self._qp)
+
+    def inter_took(self, bits: int, qp: int) -> None:
+        self._samples += 1
+        weight = max(1 / (self._samples + 1), 1 - _MEMORY)
+        self._inter += (bits * 2 ** (qp / _INTER_OCTAVE) - self._inter) * weight
+        self._usually_changed += (self._changed - self._usually_changed) * max(1 / self._samples, 1 - _MEMORY)
+
+    def _intra_bits(self, qp: float) -> float:
+        return float(self._intra * 2 ** (-qp / _INTRA_OCTAVE))
+
+    def _clip(self, qp: float) -> int:
+        return min(max(round(qp), self._finest), COARSEST_QP)

@@ -1,0 +1,40 @@
+"""How much memory the sink may still take, and giving back what it has let go of."""
+
+import ctypes
+import gc
+import math
+from contextlib import suppress
+from pathlib import Path
+
+# The limit of this process's control group, what it has taken, and the line that says how much of that is cache.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+
+
+def available_memory() -> float:
+    """Bytes, as far as Linux tells: the machine's, or those of a container or a systemd unit."""
+    amounts = [math.inf]
+    with suppress(OSError):
+        amounts.append(1024 * _field(Path("/proc/meminfo"), "MemAvailable:"))
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            with suppress(KeyError, OSError, ValueError):  # Another controller, or no limit.
+                limit, taken, cache = _GROUP_FILES[controller]
+                folder = Path("/sys/fs/cgroup", controller, group.lstrip("/"))
+                free = int((folder / limit).read_text()) - int((folder / taken).read_text())
+                amounts.append(free + _field(folder / "memory.stat", cache))
+    return min(amounts)
+
+
+def release_memory() -> None:
+    """glibc keeps freed memory for the thread that took it."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _field(path: Path, name: str) -> int:
+    words = path.read_text().split()
+    return int(words[words.index(name) + 1])

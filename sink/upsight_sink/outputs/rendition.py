@@ -1,0 +1,102 @@
+"""One stream as video, encoded once for all who can take it at the same rate, and only while they do."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+from upsight_common.frames import CodedFrame, Frame, Reason, Role
+from upsight_common.media.adaptive import Budget
+from upsight_common.media.packet import Codec
+from upsight_common.transport.drops import FrameQueue, Ledger, reason_for
+from upsight_sink.loop import Loop
+from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.pipeline.handle import FrameHandle, VideoEncoders
+
+KEY_SECONDS = 0.5
+"""Between the key frames that consumers ask for."""
+
+_numbers = itertools.count()
+
+
+class Consumer(Protocol):
+    def is_ready(self, stream: str, now: float) -> bool:
+        """Whether it could send a frame on at once."""
+
+    def budget(self, period: float, now: float) -> Budget: ...
+
+    def deliver(self, frame: CodedFrame) -> bool:
+        """False if it must have a key frame first."""
+
+
+class VideoRendition:
+    """Frames are dropped before the encoder for as long as no consumer is ready. It lives on the loop."""
+
+    def __init__(self, loop: Loop, encoders: Encoders, codec: Codec, dropped: Counter[Reason]) -> None:
+        self._loop, self._encoders, self._codec, self._number = loop, encoders, codec, next(_numbers)
+        self.consumers: list[Consumer] = []
+        self._newest, self._failures = FrameQueue[FrameHandle](dropped), Ledger(dropped)
+        self._roles: Sequence[Role] = ()
+        self._is_busy = self._is_key_wanted = False
+        self._last_key = 0.0
+
+    def join(self, consumer: Consumer) -> None:
+        self.consumers.append(consumer)
+        self._is_key_wanted, self._last_key = True, 0.0
+
+    def request_key(self) -> None:
+        self._is_key_wanted = True
+
+    def put(self, frame: FrameHandle, roles: Sequence[Role]) -> None:
+        self._roles = roles
+        self._newest.put(frame, "slow_downlink", time.monotonic())
+        self.encode_next()
+
+    def encode_next(self) -> None:
+        """Call it when a consumer may have become ready."""
+        now = time.monotonic()
+        self._newest.expire("slow_downlink", now)
+        if self._is_busy or not self._newest:
+            return
+        if ready := [each for each in self.consumers if each.is_ready(self._newest.peek().stream, now)]:
+            budget = min(
+                (each.budget(self._newest.period, now) for each in ready), key=lambda own: own.bitrate
+            )
+            if key := self._is_key_wanted and now - self._last_key > KEY_SECONDS:
+                self._is_key_wanted, self._last_key = False, now
+            frame, self._is_busy = self._newest.take(), True
+            work = partial(_encode, self._number, self._codec, self._roles, budget, key)
+            self._loop.when_done(self._encoders.submit(frame, work), partial(self._deliver, frame))
+
+    def _deliver(self, frame: FrameHandle, result: Future[CodedFrame]) -> None:
+        self._is_busy = False
+        if error := result.exception():
+            self._failures.drop(frame, reason_for(error))
+            self._is_key_wanted = True
+        else:
+            coded = self._failures.pass_on(CodedFrame(**frame.info(), packets=result.result().packets))
+            now = time.monotonic()
+            for consumer in self.consumers.copy():
+                self._is_key_wanted |= not consumer.deliver(coded) and consumer.is_ready(frame.stream, now)
+        self.encode_next()
+
+
+def _encode(
+    number: int,
+    codec: Codec,
+    roles: Sequence[Role],
+    budget: Budget,
+    key: bool,
+    frame: Frame,
+    encoders: VideoEncoders,
+) -> CodedFrame:
+    encoder = encoders.get(number, codec)
+    if key:
+        encoder.request_key()
+    return encoder.encode(
+        replace(frame, tracks={role: frame.tracks[role].unshrunk() for role in roles}), budget
+    )

@@ -1,0 +1,86 @@
+"""A frame as the outputs get it. Its pixels may be on another machine, or not decoded yet."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from upsight_common.errors import MalformedError
+from upsight_common.frames import CodedFrame, Frame, FrameInfo, Role
+from upsight_common.media.codecs import FrameEncoder
+from upsight_common.media.frame import Layout
+from upsight_common.media.history import LazyDecoder
+from upsight_common.media.packet import Codec, Packet
+from upsight_sink.statistics import Stream
+
+Made = TypeVar("Made")
+
+IDLE_SECONDS = 10.0
+
+
+class VideoEncoders:
+    """One stream's. They have state, so they live where its pixels are."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._encoders: dict[int, tuple[FrameEncoder, float]] = {}
+
+    def get(self, rendition: int, codec: Codec) -> FrameEncoder:
+        with self._lock:
+            encoder = self._encoders[rendition][0] if rendition in self._encoders else FrameEncoder(codec)
+            self._encoders[rendition] = encoder, time.monotonic()
+            return encoder
+
+    def expire(self) -> None:
+        with self._lock:
+            for rendition, (encoder, used) in list(self._encoders.items()):
+                if time.monotonic() - used > IDLE_SECONDS:
+                    del self._encoders[rendition]
+                    encoder.close()
+
+
+Work: TypeAlias = Callable[[Frame, VideoEncoders], Made]
+
+
+class Apply(Protocol):
+    def __call__(self, work: Work[Made], /) -> Made:
+        """Run `work`, which must be picklable, where the pixels are. It blocks, so not on the loop's thread."""
+
+
+@dataclass(frozen=True, eq=False)
+class FrameHandle(FrameInfo):
+    layouts: Mapping[Role, Layout]
+    """Of the tracks that `apply` will find."""
+    packets: Mapping[Role, Packet]
+    """Of those tracks, the ones that a node sent, as it sent them."""
+    apply: Apply
+    stills: dict[Hashable, Future[Any]] = field(default_factory=dict)
+    """What has been made of it, for all outputs to share."""
+
+    def as_sent(self) -> CodedFrame:
+        return CodedFrame(**self.info(), packets=self.packets)
+
+
+def layouts_of(frame: Frame) -> dict[Role, Layout]:
+    return {role: track.layout for role, track in frame.tracks.items()}
+
+
+class RawFrames:
+    """Handles of one stream's frames as they arrive. They are decoded only if an output needs the pixels."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._decoder, self._encoders = stream, LazyDecoder(stream.history), VideoEncoders()
+
+    def handle(self, frame: CodedFrame) -> FrameHandle:
+        def apply(work: Work[Made]) -> Made:
+            try:
+                return work(self._decoder.decode(frame), self._encoders)
+            except MalformedError:
+                self._stream.request_key()
+                raise
+
+        self._encoders.expire()
+        layouts = {role: packet.layout for role, packet in frame.packets.items()}
+        return FrameHandle(**frame.info(), layouts=layouts, packets=frame.packets, apply=apply)
