@@ -6,7 +6,7 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
-# The limit of this process's control group, what it has taken, and the line that says how much of that is cache.
+# A control group's limit, what it has taken, and the line that says how much of that is only cache.
 _GROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),

@@ -51,7 +51,7 @@ class Restoration(Table):
     )
     scale: Scale | None = Field(
         default=None,
-        description="Of the camera's size. By default what the node declares, or what its reference implies, or 2.",
+        description="By default what the node declares, or what its reference implies, or 2.",
     )
     blur: float | None = Field(
         default=None,
@@ -154,7 +154,7 @@ class SinkSettings(Restoration, Settings):
         default=None,
         ge=0,
         le=2,
-        description="Seconds for which a frame awaits its reference. By default 0.08 more than the tolerance.",
+        description="Seconds for which a frame awaits its reference. By default the tolerance plus 0.08.",
     )
     streams: dict[Name, StreamSettings] = Field(default_factory=dict, description="A table for each stream.")
 

@@ -156,9 +156,9 @@ def test_a_camera_changes_its_resolution_and_a_restart_forgets_the_past(network)
         assert frame.image.shape[:2] == (2 * shape[0], 2 * shape[1])
         return frame.image.flat[0]
 
-    with network.publisher() as camera:
+    with network.publisher(codec="raw") as camera:
         assert [seen_with(camera, shape) for shape in [(8, 8), (8, 8), (9, 5, 3), (9, 5, 3)]] == [1, 2, 1, 2]
-    assert seen_with(network.publisher(), (9, 5, 3)) == 1
+    assert seen_with(network.publisher(codec="raw"), (9, 5, 3)) == 1
 
 
 def test_the_second_node_with_a_name_waits_for_the_first_to_go(network):

@@ -1,4 +1,4 @@
-"""A stream that fails, starves or cannot be paired says so to everyone, and one that has gone costs nothing."""
+"""A stream that fails, starves or cannot be paired says so, and one that has gone costs nothing."""
 
 import math
 from contextlib import closing
@@ -87,7 +87,8 @@ from upsight_sink.ingest import nodes
 from upsight_sink.sr.enhancer import Enhancer
 
 nodes.FORGET_SECONDS = 0
-nodes.release_memory = lambda: print("kept", gc.collect() * 0 + sum(type(o) is Enhancer for o in gc.get_objects()), flush=True)
+count = lambda: print("kept", sum(type(each) is Enhancer for each in gc.get_objects()), flush=True)
+nodes.release_memory = lambda release=nodes.release_memory: release() or count()
 main()
 """
 

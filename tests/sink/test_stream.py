@@ -63,7 +63,8 @@ from upsight_common.media import adaptive, stills
 def telling(encode):
     return lambda *given: print("made", (packet := encode(*given)).codec, flush=True) or packet
 
-stills.encode, adaptive.AdaptiveEncoder.encode = telling(stills.encode), telling(adaptive.AdaptiveEncoder.encode)
+for owner in stills, adaptive.AdaptiveEncoder:
+    owner.encode = telling(owner.encode)
 main()
 """
 

@@ -23,7 +23,7 @@ _RATE_SECONDS = 4.0
 
 
 class Passthrough:
-    """No camera can be asked for a key frame. But its packets are kept, so the node can make one at any time."""
+    """No camera can be asked for a key frame. But its packets are kept, so the node can make one."""
 
     def __init__(self) -> None:
         self._history = PacketHistory(most_frames=600, most_bytes=32 << 20)

@@ -28,7 +28,7 @@ POLL_SECONDS = 0.1
 
 
 class Recorder:
-    """Unlike a `Subscriber`, it keeps every frame rather than the newest, and writes the packets as they are."""
+    """Unlike a `Subscriber`, it keeps every frame rather than the newest, and decodes no video."""
 
     def __init__(self, target: Target, hello: wire.Hello, writer: RecordingWriter) -> None:
         self._writer = writer

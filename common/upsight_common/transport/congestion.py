@@ -150,8 +150,8 @@ class CongestionControl:
         if self.in_flight < least_window:
             return self.over_ceiling(now)
         rate, round_trip = self.link_rate, self._round_trip.value or 0.0
-        # All that is on its way must drain if the link slows down, so a fast link gets little slack. On a thin
-        # one it is cheap to ride out the stall while TCP repairs a loss.
+        # All that is on its way must drain if the link slows down, so a fast link gets little slack. On a
+        # thin one it is cheap to ride out the stall while TCP repairs a loss.
         window = max(rate * (round_trip + 0.06), min(rate * (2 * round_trip + 0.3), 200_000))
         # Video also rides out its own key frames. A still that waited on the way would only be older.
         overdue = 2 * round_trip + FRAME_SECONDS if is_video else 1.25 * round_trip

@@ -70,7 +70,7 @@ def reason_for(error: BaseException) -> Reason:
 class FrameQueue(Generic[AnyFrame]):
     """A key frame pushes out those that wait, so of pixels and of stills it holds only the newest.
 
-    Video between key frames waits in line. Once any of it is dropped, so is the rest up to the next key frame.
+    Video between key frames waits in line. Once any is dropped, so is the rest up to the next key frame.
     """
 
     def __init__(self, totals: Counter[Reason] | None = None) -> None:

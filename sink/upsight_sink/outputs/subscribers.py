@@ -19,7 +19,7 @@ from upsight_sink.statistics import Statistics, Stream
 RECENT_SECONDS = 0.5
 """A subscriber that joins this soon after a frame still gets it."""
 FAST_LINK = 8.0
-"""Bits a second for each pixel. Subscribers whose links carry that share one encoder; others get their own."""
+"""Bits a second for each pixel. Subscribers whose links carry that share an encoder; others get one each."""
 
 
 class SubscriberServer(Output):

@@ -46,7 +46,7 @@ Work: TypeAlias = Callable[[Frame, VideoEncoders], Made]
 
 class Apply(Protocol):
     def __call__(self, work: Work[Made], /) -> Made:
-        """Run `work`, which must be picklable, where the pixels are. It blocks, so not on the loop's thread."""
+        """Run `work`, which must be picklable, where the pixels are. It blocks, so never on the loop."""
 
 
 @dataclass(frozen=True, eq=False)

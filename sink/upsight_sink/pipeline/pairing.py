@@ -93,7 +93,7 @@ class Pairer:
         return self._ledger.pass_on(frame), nearest
 
     def _tolerance(self, recent: RecentFrames) -> float:
-        """Free-running cameras are up to half a period apart. A much slower reference serves only some frames."""
+        """Free-running cameras are up to half a period apart. A far slower one serves only some frames."""
         return self._given_tolerance or max(
             0.55 * min(recent.period, max(self._period, 0.1)), LEAST_TOLERANCE
         )

@@ -74,7 +74,10 @@ class StreamWorker:
         references = [view if isinstance(view, Frame) else None for view in views]
         wanted, size = self._restorer.scale_for(frame, references), frame.tracks["low"].layout.full_size
         scale = min(wanted, _largest_scale(size))
-        remark = f"Scale {scale}: {size[0]}x{size[1]} times {wanted} is past the limit of {MAX_PIXELS} pixels and {MAX_SIDE} a side"
+        remark = (
+            f"Scale {scale}: {size[0]}x{size[1]} times {wanted} is past the limit of {MAX_PIXELS} pixels "
+            f"and {MAX_SIDE} a side"
+        )
         try:
             self._reserve(size[0] * size[1] * scale**2)
             restored = self._restorer.restore(frame, references, scale, job.explain)
