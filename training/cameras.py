@@ -8,6 +8,7 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
+from upsight_common.media.frame import VideoFrame
 from upsight_common.media.stills import Jpeg, decode, encode
 from upsight_sink.sr.noise import Noise
 

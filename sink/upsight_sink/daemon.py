@@ -28,10 +28,19 @@ class Sink:
 
     def __init__(self, settings: SinkSettings) -> None:
         self._settings = settings
-        self._pool, self._loop, statistics = create_pool(settings), Loop(), Statistics()
+        self._pool, self._loop = create_pool(settings), Loop()
         self._encoders = Encoders(remote=settings.ray is not None)
+        self._outputs: list[Output] = []
+        self._stopping = False
+        try:
+            self._build(settings, Statistics())
+        except BaseException:
+            self.close()  # A ZeroMQ context that is left to the garbage collector can hang it.
+            raise
+
+    def _build(self, settings: SinkSettings, statistics: Statistics) -> None:
         authenticator = Authenticator(self._loop, settings, statistics.rejected)
-        self._outputs: list[Output] = [
+        self._outputs += [
             SubscriberServer(self._loop, authenticator, statistics, self._encoders, settings.publish),
             PlainPort(self._loop, self._encoders, settings.plain),
             WebServer(settings, statistics, self._encoders),
@@ -40,7 +49,6 @@ class Sink:
         self._nodes = NodeServer(
             self._loop, authenticator, statistics, self._scheduler, self._outputs, settings
         )
-        self._stopping = False
 
     def warm_up(self) -> None:
         log.info("loading the kernels; the first start on a machine compiles them, which takes a while")

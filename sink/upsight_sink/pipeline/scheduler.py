@@ -88,7 +88,7 @@ class Scheduler:
             lane.spent = max(lane.spent, self._least_spent)
             lane.pairer.add(timely, now)
             self._line_up(stream.name)
-            # Until its first frame is out, a stream may await a worker that is starting, which is no overload.
+            # Until its first frame is out, a stream may await a new worker, which is no overload.
             self._offered += stream.published > 0
 
     def dispatch(self, now: float) -> float:
