@@ -41,6 +41,8 @@ install_system_packages() {
         if [ "$(getconf LONG_BIT)" = 32 ]; then
             need zstandard python3-zstandard
             need lz4 python3-lz4
+            # Where this one is too old, Raspberry Pi OS's pip finds a newer one, which needs the same libraries.
+            need PIL python3-pil
         fi
         if [ -e /etc/rpi-issue ]; then need picamera2 python3-picamera2; fi
         if grep --quiet --no-messages -e brcm,bcm283 -e brcm,bcm2711 -e nvidia,tegra /proc/device-tree/compatible; then

@@ -10,6 +10,7 @@ import pytest
 
 from upsight_common.errors import UpsightError
 from upsight_common.media import hardware
+from upsight_common.media.adaptive import AdaptiveEncoder, Budget
 from upsight_common.media.bitstream import Packetizer
 from upsight_common.media.frame import Colour, Layout, VideoFrame
 from upsight_common.media.hardware import open_hardware_encoder
@@ -53,7 +54,7 @@ def open_encoder(layout, bitrate=2e6, finest_qp=10):
 @pytest.mark.parametrize(("names", "grey"), [(PI_4, False), (PI_4, True), (ORIN_NX, False)])
 def test_each_frame_comes_back_at_once_and_is_a_key_frame_only_on_request(board, elements, names, grey):
     board(names)
-    clip, decoder = list(frames(70, grey)), VideoDecoder("h264")
+    clip, decoder = list(frames(70, grey)), VideoDecoder()
     packetizer, keys = Packetizer("h264", clip[0].layout), []
     with open_encoder(clip[0].layout) as encoder:
         for number, frame in enumerate(clip):
@@ -98,6 +99,17 @@ def test_an_encoder_that_breaks_its_contract_raises(monkeypatch, board, elements
         encoder.encode(first, True)
         with pytest.raises(UpsightError, match=reason):
             encoder.encode(second, True)
+
+
+@pytest.mark.parametrize("fault", [None, "! identity error-after=3", "! no-such-element"])
+def test_a_stream_loses_no_frame_when_software_must_take_over(monkeypatch, caplog, board, elements, fault):
+    board(PI_4)
+    monkeypatch.setattr(hardware.PiEncoder, "OUTPUT_CAPS", f" {fault or ''}")
+    decoder, budget = VideoDecoder(), Budget(2e6, 1e6, 1 / RATE)
+    with closing(AdaptiveEncoder("h264", finest_qp=10, may_shrink=True)) as encoder:
+        for frame in frames(6):
+            assert cv2.PSNR(decoder.decode(encoder.encode(frame, budget)).planes[0], frame.planes[0]) > 35
+    assert ("software" in caplog.text) == bool(fault)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Units, the install script, the example settings and the simulated network."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import tomli
 
 from harness.compose import Simulation
+from harness.http_sink import HttpSink, basic
 from harness.images import noise_image
 from harness.namespaces import UNAVAILABLE
 from harness.network import PATIENCE, ROOT, wait_until
@@ -81,12 +83,17 @@ def test_a_node_on_the_systems_own_libraries_feeds_a_current_sink(network):
     cv2.imwrite(str(folder / "depth.png"), depth)
     for name, role, address in ("door", "node", network.listen), ("tv", "viewer", network.publish):
         Keyring(folder / "keys").add(name, role, (), address, folder / f"{name}.key")
-    network.sink("--require-keys", "--keys", folder / "keys")
+    (folder / "password").write_text("a long password")
+    site = HttpSink(
+        network, "--require-keys", "--keys", folder / "keys", "--password-file", folder / "password"
+    )
     flags = "--key door.key --source still.png --depth depth.png --loop --shrink 2 --view both"
     node = network.start(prefix / "bin/upsight", "node", *flags.split(), cwd=folder).wait_for("connected")
     assert network.subscriber(key=folder / "tv.key").receive(PATIENCE).image.shape == (48, 64, 3)
     raw = network.subscriber(key=folder / "tv.key", raw=True).receive(PATIENCE)
     np.testing.assert_array_equal(raw.depth.values, depth)
+    (stream,) = json.loads(site.get("/api/streams", basic("a long password")).body)
+    assert stream["codec"] == "h264"
     watch = network.start(prefix / "bin/upsight", "watch", "--key", "tv.key", cwd=folder)
     watch.wait_for("door: 64x48")
     assert node.stop(15) == 0

@@ -43,7 +43,13 @@ def open_hardware_encoder(settings: EncoderSettings) -> VideoEncoder | None:
     if kind is None or not kind.accepts(settings):
         return None
     gst = _gstreamer_with(kind.ELEMENT.format(settings.codec))
-    return kind(gst, settings) if gst else None
+    try:
+        return kind(gst, settings) if gst else None
+    except (
+        RuntimeError
+    ) as error:  # GLib's: this release of the board's system lacks an element or a property.
+        log.warning("encoding in software: %s", error)
+        return None
 
 
 class GstreamerEncoder(VideoEncoder):

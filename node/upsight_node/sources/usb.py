@@ -72,8 +72,8 @@ def _open_v4l2(address: str, options: SourceOptions) -> VideoReader:
 
 def _preferred_codecs(size: Size, options: SourceOptions) -> list[str]:
     """Left to itself, FFmpeg takes uncompressed frames."""
-    wants_jpeg = size[0] * size[1] > DEFAULT_SIZE[0] * DEFAULT_SIZE[1] or options.passthrough == {"jpeg"}
-    return ["h264"] * ("h264" in options.passthrough) + ["mjpeg"] * wants_jpeg
+    is_large = size[0] * size[1] > DEFAULT_SIZE[0] * DEFAULT_SIZE[1]
+    return ["h264"] * ("h264" in options.passthrough) + ["mjpeg"] * is_large
 
 
 def _open_avfoundation(address: str, options: SourceOptions) -> VideoReader:

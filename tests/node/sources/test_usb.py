@@ -68,7 +68,6 @@ def test_frames_are_yuv_in_true_colours(webcam, codec, size):
         ([VGA], HD, {"h264", "jpeg"}, "jpeg"),
         ([HD], HD, {"jpeg"}, "jpeg"),
         (None, HD, {"h264", "jpeg"}, "jpeg"),
-        (None, None, {"jpeg"}, "jpeg"),
         (None, None, {"h264", "jpeg"}, None),
         ([HD], HD, set(), None),
     ],
