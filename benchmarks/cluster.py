@@ -11,7 +11,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from benchmarks.measuring import cpu_seconds, fresh_network, megabytes
 from benchmarks.tables import heading, row
 from harness.network import PATIENCE, Network, receive_until
 from harness.ray_cluster import UNAVAILABLE, RayCluster
+from harness.relay import Relay
 from upsight import Enhancer, Publisher, Subscriber
 from upsight_common.degradation import Degradation
 from upsight_common.frames import Frame
@@ -62,10 +63,13 @@ class Cost:
 
 
 @contextmanager
-def streaming(network: Network, case: Case, names: str, rate: float) -> Iterator[Subscriber]:
+def streaming(
+    network: Network, case: Case, names: str, rate: float, via: Relay | None = None
+) -> Iterator[Subscriber]:
     """A stream for each letter of `names`. It yields once all of them are being delivered."""
     with ExitStack() as stack:
-        cameras = [stack.enter_context(Publisher(network.listen, name, scale=case.scale)) for name in names]
+        address = via.address if via else network.listen
+        cameras = [stack.enter_context(Publisher(address, name, scale=case.scale)) for name in names]
         frames = stack.enter_context(Subscriber(network.publish, *names))
         turns, samples = itertools.cycle(cameras), itertools.cycle(np.repeat(case.samples(), len(names)))
         period, due = 1 / rate / len(names), itertools.count(1)
@@ -107,15 +111,15 @@ def python_seconds(pid: int) -> float:
 
 
 def measure(network: Network, machines: RayCluster, sink: int, case: Case) -> Cost:
+    uplink = network.keep(Relay(network.listen))
+
     def gauges() -> np.ndarray:
         link = json.loads(machines.inside("head", "ip -json -statistics link show eth0").stdout)[0]["stats64"]
         times = [sum(map(cpu_seconds, machines.processes(name))) for name in ("helper", "head")]
         times.append(python_seconds(sink))
-        return np.array([time.monotonic(), *times, link["tx"]["bytes"], link["rx"]["bytes"]])
+        return np.array([time.monotonic(), *times, uplink.bytes_up, link["tx"]["bytes"], link["rx"]["bytes"]])
 
-    with streaming(network, case, "ab", 8 * USUAL.pixels / case.pixels) as frames:
-        with closing(Subscriber(network.publish, "a", raw=True)) as raw:
-            sent = sum(len(image.encoded()) for image in raw.receive(PATIENCE).pictures.values())
+    with streaming(network, case, "ab", 8 * USUAL.pixels / case.pixels, uplink) as frames:
         before = gauges()
         count = sum(1 for _ in watch(frames, SECONDS))
         busy = gauges() - before
@@ -124,7 +128,7 @@ def measure(network: Network, machines: RayCluster, sink: int, case: Case) -> Co
     before = gauges()
     time.sleep(2)
     idle = gauges() - before
-    _, worker, own, in_python, out, back = (busy - idle * busy[0] / idle[0]) / count
+    _, worker, own, in_python, sent, out, back = (busy - idle * busy[0] / idle[0]) / count
     return Cost(worker, own, in_python, sent, out, back, max(map(megabytes, machines.processes("helper"))))
 
 

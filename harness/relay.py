@@ -24,7 +24,7 @@ class _Direction:
 
 
 class Relay:
-    """A TCP link to `address`. Connect to `relay.address` instead.
+    """A TCP link to `address`, on loopback or ipc. Connect to `relay.address` instead.
 
     `rate`, in bits a second each way, and `round_trip`, in seconds, may be assigned at any time. What the
     link cannot carry yet waits in the kernel's buffers, as in a deep queue; nothing is lost. Clearing
@@ -35,7 +35,7 @@ class Relay:
         self.rate, self.round_trip = rate, round_trip
         self.passing = threading.Event()
         self.passing.set()
-        self._target = "127.0.0.1", int(address.rpartition(":")[2])
+        self._target = address
         self._up, self._down = _Direction(), _Direction()
         self._sockets = [socket.create_server(("127.0.0.1", 0))]
         self.address = f"tcp://127.0.0.1:{self._sockets[0].getsockname()[1]}"
@@ -63,13 +63,13 @@ class Relay:
             while True:
                 near = self._sockets[0].accept()[0]
                 try:
-                    far = socket.create_connection(self._target)
-                except ConnectionRefusedError:
+                    far = _connect(self._target)
+                except OSError:
                     near.close()
                     continue
+                near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets += [near, far]
                 for source, target, direction in (near, far, self._up), (far, near, self._down):
-                    target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     in_flight = Queue[tuple[float, bytes]](maxsize=1024)
                     _start(self._transmit, source, direction, in_flight)
                     _start(self._deliver, in_flight, target)
@@ -102,6 +102,16 @@ class Relay:
                     target.shutdown(socket.SHUT_RDWR)
             if not data:
                 return
+
+
+def _connect(address: str) -> socket.socket:
+    if address.startswith("ipc://"):
+        far = socket.socket(socket.AF_UNIX)
+        far.connect(address.removeprefix("ipc://"))
+    else:
+        far = socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])))
+        far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return far
 
 
 def _start(job: Callable[..., None], *arguments: object) -> None:

@@ -2,7 +2,7 @@
 
 A `live` sink with default settings, and 320x240 colour at x3. The slow subscriber takes 200 ms over each
 frame. A restart is a `kill -9`, and the wait runs from the new process's being ready to the subscriber's next
-fresh frame. Gains are in PSNR, at a subscriber, after JPEG on both hops; bicubic gets the camera's frame
+fresh frame. Gains are in PSNR, at a subscriber, after H.264 and then JPEG; bicubic gets the camera's frame
 uncompressed.
 """
 

@@ -1,7 +1,7 @@
 """The sink's own work
 
 A `live` sink with one worker and its console open serves cameras at up to 30 fps, and one subscriber. Its
-own work is the CPU time of the whole process, less that spent inside `Enhancer.enhance` and the codecs. So it
+own work is the CPU time of the whole process, less that spent inside `Enhancer.restore` and the codecs. So it
 covers ZeroMQ, the kernel's copies, the checks, the threads' hand-overs and the metrics. With one camera,
 every step wakes a sleeping thread and finds cold caches. The idle sink has a node and a subscriber connected,
 and no frames.
@@ -32,7 +32,9 @@ CAMERAS = {
 def run_metered() -> None:
     """`upsight`, which on SIGUSR1 prints its CPU seconds so far: in all, in the codecs and in restoring."""
     from upsight.__main__ import main
-    from upsight_common.media import codecs
+    from upsight_common.media import stills
+    from upsight_common.media.adaptive import AdaptiveEncoder
+    from upsight_common.media.video import VideoDecoder
     from upsight_sink.sr.enhancer import Enhancer
 
     spent = Counter[str]()
@@ -50,11 +52,13 @@ def run_metered() -> None:
         setattr(owner, name, metered)
 
     def tell(*_: object) -> None:
-        print("spent", time.process_time(), spent["encode"] + spent["decode"], spent["enhance"], flush=True)
+        print("spent", time.process_time(), spent["encode"] + spent["decode"], spent["restore"], flush=True)
 
-    meter(codecs, "encode")
-    meter(codecs, "decode")
-    meter(Enhancer, "enhance")
+    meter(stills, "encode")
+    meter(stills, "decode")
+    meter(AdaptiveEncoder, "encode")
+    meter(VideoDecoder, "decode")
+    meter(Enhancer, "restore")
     signal.signal(signal.SIGUSR1, tell)
     main()
 
