@@ -53,6 +53,7 @@ class Node:
         due, missed = time.monotonic(), source.dropped
         while capture := self._read(source):
             if not source.live:
+                due += capture.interval - period if capture.interval and not self._settings.rate else 0
                 self._pacer.sleep_until(due)
             elif time.monotonic() < due - period / 4:  # The slack keeps jitter from halving the rate.
                 continue

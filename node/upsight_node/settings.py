@@ -55,6 +55,10 @@ class NodeSettings(Settings):
     low_size: Annotated[tuple[PositiveInt, PositiveInt], _AS_IN_A_FLAG] | None = Field(
         default=None, description="[width, height] of a small stream that the camera's hardware makes."
     )
+    certificate: FilePath | None = Field(
+        default=None,
+        description="A PEM file to trust an https or rtsps camera by: its own, or its authority's.",
+    )
     loop: bool = Field(default=False, description="Start a file or folder again at its end.")
     scale: Scale | None = Field(
         default=None,
@@ -103,6 +107,7 @@ class NodeSettings(Settings):
             low_size=self.low_size,
             rate=self.rate,
             loop=self.loop,
+            certificate=self.certificate,
             passthrough=self.passthrough,
             depth=self.depth,
             depth_unit=self.depth_unit,

@@ -193,3 +193,9 @@ def test_what_transparency_hides_leaves_no_ring(enhance, tmp_path):
     )
     enhance("disc.png", "-o", "out.png")
     assert load_image(tmp_path / "out.png").opaque().image.min() == 255
+
+
+def test_scale_1_keeps_the_size(enhance, tmp_path):
+    cv2.imwrite(str(tmp_path / "in.png"), BGR)
+    assert "x1" in enhance("in.png", "-o", "out.png", "--scale", "1")
+    np.testing.assert_array_equal(cv2.imread(str(tmp_path / "out.png")), BGR)

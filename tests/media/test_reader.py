@@ -9,6 +9,7 @@ import pytest
 
 from tests.clips import PLAIN_H264, PLAIN_H265, SCENE, clip, ffmpeg, shown_luma
 from upsight_common.errors import InputError
+from upsight_common.media import bitstream
 from upsight_common.media.frame import Colour, VideoFrame
 from upsight_common.media.packet import Packet
 from upsight_common.media.reader import VideoReader, open_video_file
@@ -30,8 +31,8 @@ def kinds(frames):
 
 
 def as_the_sink_sees(frames):
-    decoders = {codec: VideoDecoder(codec) for codec in ("h264", "h265")}
-    return [decoders[each.codec].decode(each) if isinstance(each, Packet) else each for each in frames]
+    decoder = VideoDecoder()
+    return [decoder.decode(each) if isinstance(each, Packet) else each for each in frames]
 
 
 def luma(frames):
@@ -104,6 +105,24 @@ def test_b_frames_that_begin_late_and_a_new_size_are_followed(tmp_path):
     assert [frame.layout.width for frame in frames] == [96] * 20 + [128] * 20 + [96] * 20
     assert kinds(frames)[:15] + kinds(frames)[25:35] + kinds(frames)[40:] == "Kpppp" * 5 + "f" * 20
     np.testing.assert_allclose(times, np.arange(60) / 10)
+
+
+def test_b_frames_that_nothing_announced_hand_over_to_the_decoder(tmp_path):
+    (types := tmp_path / "types").write_text("".join(f"{n} P -1\n" for n in range(1, 12)))
+    path = clip(tmp_path / "a.h264", f"-x264-params qpfile={types}:b-adapt=0:bframes=1:scenecut=0")
+    whole = shown_luma(path, (96, 64))
+    start, sequence, rest = path.read_bytes().split(b"\0\0\0\1", 2)
+    # Cut the SPS off before its VUI, which is where x264 tells of reordering.
+    bitstream._h264_sequence(bits := bitstream._Bits(sequence[1:]))
+    unescaped = sequence.replace(b"\0\0\3", b"\0\0")
+    cut = (int.from_bytes(unescaped, "big") >> bits._left << 2 | 1) << bits._left - 2
+    path.write_bytes(b"\0\0\0\1".join([start, cut.to_bytes(len(unescaped), "big").rstrip(b"\0"), rest]))
+    with VideoReader(str(path), live=True) as reader:
+        frames = [timed.frame for timed in reader.read(EVERY_CODEC)]
+    assert kinds(frames)[:12] + kinds(frames)[-3:] == "K" + "p" * 11 + "fff"
+    numbers = [next(n for n in range(20) if (whole[n] == y).all()) for y in luma(frames)]
+    assert numbers == sorted(set(numbers))
+    assert numbers[-1] >= 18
 
 
 def test_parameter_sets_that_came_only_once_reach_every_key_frame(tmp_path, plain):

@@ -18,6 +18,9 @@ COLOURS = {"ok": "green", "note": "yellow", "mend": "red"}
 def doctor(
     config: Annotated[Path | None, typer.Argument(help="A node's or a sink's TOML file.")] = None,
     source: Annotated[str | None, typer.Option(help="A source to try, as for `upsight node`.")] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="To trust an https or rtsps camera by, in PEM form.")
+    ] = None,
     sink: Annotated[str | None, typer.Option(metavar="ADDR", help="The sink to reach.")] = None,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="A node's or a viewer's key.")] = None,
     name: Annotated[str | None, typer.Option(help="The stream that the key must allow.")] = None,
@@ -29,6 +32,7 @@ def doctor(
     upsight doctor --source picamera --key door.key
     """
     flags = {"source": source, "sink": sink, "key": key and key.absolute(), "name": name}
+    flags["certificate"] = certificate and certificate.absolute()
     verdicts = set()
     for finding in _findings(config, flags):
         verdicts.add(finding.verdict)

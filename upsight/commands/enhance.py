@@ -92,23 +92,25 @@ def enhance(
     """
     from upsight_common.recording import is_recording
     from upsight_sink.offline.footage import open_footage
-    from upsight_sink.offline.job import Job, JobSettings
+    from upsight_sink.offline.job import Flags, Job
     from upsight_sink.offline.references import DepthMaps, ReferenceFootage
     from upsight_sink.sr.runtime.device import CPU
 
     views, device = reference or [], device or CPU
     runner = _runner(ray, device)
+    flags: dict[str, object] = {
+        "method": method,
+        "scale": scale,
+        "blur": blur,
+        "noise": noise,
+        "device": device,
+    }
     if is_recording(source):
         from upsight_sink.offline.recording import plan
 
         if disparity or depth or reference_depth:
             raise InputError("a recording brings its own depth: leave out --disparity and the depth flags")
-        flags = {
-            "method": method,
-            "scale": scale,
-            "blur": blur,
-            "noise": noise,
-            "device": device,
+        flags |= {
             "references": [str(view) for view in views],
             "calibration": calibration,
             "calibration_unit": calibration_unit,
@@ -149,8 +151,11 @@ def enhance(
         )
         for index, view in enumerate(views)
     ]
-    settings = JobSettings(scale, method, blur, noise, device, separate)
-    _follow(Job(footage, output, settings, references, calibration or (), rate), runner, source.name)
+    _follow(
+        Job(footage, output, Flags.read(None, flags), separate, references, calibration or (), rate),
+        runner,
+        source.name,
+    )
 
 
 def _runner(ray: str | None, device: str) -> "Runner":

@@ -21,6 +21,9 @@ def node(
             "picamera, jetson, realsense or gstreamer:PIPELINE."
         ),
     ] = None,
+    certificate: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="To trust an https or rtsps camera by, in PEM form.")
+    ] = None,
     sink: Annotated[
         str | None, typer.Option(metavar="ADDR", help="By default the key's, or tcp://127.0.0.1:5551.")
     ] = None,
@@ -84,6 +87,7 @@ def node(
     flags = {
         "name": name,
         "source": source,
+        "certificate": certificate and certificate.absolute(),
         "sink": sink,
         "key": key and key.absolute(),
         "view": view,

@@ -169,7 +169,7 @@ def open_video_file(path: Path, rate: float | None = None) -> VideoReader:
         except av.FFmpegError as error:
             if isinstance(error, OSError):
                 raise
-            cause = error.log[2].strip() if error.log else error.strerror
+            cause = str(error.log[-1]).strip() if error.log else error.strerror
             raise InputError(f"not a video or an image, or a damaged one ({cause})") from error
 
 

@@ -29,6 +29,8 @@ class Capture:
     low: VideoFrame | None = None
     """The same view made smaller by the camera's own hardware."""
     depth: Depth | None = None
+    interval: float | None = None
+    """Seconds since the frame before, in a file whose frames have times of their own."""
 
     @property
     def image(self) -> Image:

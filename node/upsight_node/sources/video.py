@@ -19,12 +19,13 @@ def open_source(address: str, options: SourceOptions) -> Source:
         rate = float(video.rate)
 
     def play() -> Captures:
-        depths = read_maps(maps, options, warnings)
+        depths, last = read_maps(maps, options, warnings), None
         with open_video_file(path) as reader:
             for number, timed in enumerate(filter(None, reader.read(options.passthrough))):
                 if number == len(maps) > 1:
                     raise InputError(f"{path} has more frames than the {len(maps)} maps in {options.depth}")
-                yield Capture(timed.frame, time.time(), depth=next(depths))
+                interval, last = None if last is None else float(timed.time - last), timed.time
+                yield Capture(timed.frame, time.time(), depth=next(depths), interval=interval)
         if reader.damage:
             message = f"{path} is {reader.damage}; all that can be decoded was played"
             if not options.loop:

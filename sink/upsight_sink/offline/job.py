@@ -8,35 +8,29 @@ from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-from upsight_common.degradation import implied_scale
 from upsight_common.errors import InputError
-from upsight_common.frames import Treatment
+from upsight_common.frames import Frame, Role, Treatment
+from upsight_common.geometry.depth import Depth
 from upsight_common.image_files.file_image import FileImage
-from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
+from upsight_common.settings import Settings
 from upsight_sink.offline.footage import Footage
 from upsight_sink.offline.outputs import is_video, open_output
 from upsight_sink.offline.references import ReferenceFootage
 from upsight_sink.offline.runner import Runner
+from upsight_sink.pipeline.restorer import Restorer
+from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.bicubic import bicubic
 from upsight_sink.sr.cuts import CutDetector
-from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.reference import Reference
-from upsight_sink.sr.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 
 DEFAULT_RATE = 30.0
 
 
-@dataclass(frozen=True)
-class JobSettings:
-    scale: int | None
-    method: str
-    blur: float | None
-    noise: float | None
-    device: str
-    separate: bool
-    """Whether each image stands alone, and is not the next frame of one camera."""
+class Flags(StreamSettings, Settings):
+    """Checked as the sink checks them, with errors that name the flag."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +38,9 @@ class _Loaded:
     name: str
     time: Fraction
     image: FileImage
-    scale: int
-    references: list[Reference]
+    frame: Frame
+    references: list[Frame]
+    low_depths: list[Depth | None]
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,9 @@ class _Enhanced:
 class Job:
     footage: Footage
     output: Path
-    settings: JobSettings
+    settings: StreamSettings
+    separate: bool
+    """Whether each image stands alone, and is not the next frame of one camera."""
     references: Sequence[ReferenceFootage]
     other_inputs: Sequence[Path]
     rate: float | None
@@ -80,13 +77,12 @@ class Job:
             *self.other_inputs,
             *(f for each in self.references for f in each.files),
         ]
-        cuts = CutDetector()
+        cuts, video = CutDetector(), self.footage.video
         results = runner.run(
-            partial(_Step, self.settings),
+            partial(_Step, self.settings, [each.cameras for each in self.references]),
             self._load(),
-            lambda frame: self.settings.separate or cuts.is_cut(frame.image.frame.planes[0]),
+            lambda frame: self.separate or cuts.is_cut(frame.image.frame.planes[0]),
         )
-        video = self.footage.video
         if video and not (video.has_times or self.rate) and is_video(self.output):
             log.warning(
                 "%s has no times: taking %g frames a second, or --rate", self.footage.path, video.rate
@@ -119,43 +115,42 @@ class Job:
                 log.error("%s", error)
                 self.unreadable += 1
                 continue
-            low, views = image.frame, [load() for load in loaders]
-            scale = self.settings.scale or (_scale_between(low.planes[0], views[0].pixels) if views else 2)
-            checked = [
-                each.checked(view, low, scale) for each, view in zip(self.references, views, strict=True)
+            time = number * period if entry.time is None else entry.time
+            # To a restorer, another run is another camera.
+            run = str(number) if self.separate else ""
+            frame = Frame(self.footage.path.name, run, number, float(time), float(time), {"low": image.frame})
+            loaded = [load() for load in loaders]
+            references = [
+                replace(frame, stream=str(each.footage.path), tracks=_tracks(reference))
+                for each, reference in zip(self.references, loaded, strict=True)
             ]
-            yield _Loaded(
-                entry.name, number * period if entry.time is None else entry.time, image, scale, checked
-            )
+            if references and not self.settings.scale:
+                _demand_larger(references[0].tracks["high"].layout.width, image.frame.layout.width)
+            yield _Loaded(entry.name, time, image, frame, references, [each.low_depth for each in loaded])
 
 
-class _Step:
-    def __init__(self, settings: JobSettings, workers: Workers) -> None:
-        self._settings, self._workers = settings, workers
-        self._enhancer: Enhancer | None = None
-
-    def __call__(self, frame: _Loaded) -> _Enhanced:
-        settings, image = self._settings, frame.image
-        if self._enhancer is None or self._enhancer.scale != frame.scale or settings.separate:
-            self._enhancer = Enhancer(
-                frame.scale,
-                settings.method,
-                settings.blur,
-                settings.noise,
-                device=settings.device,
-                workers=self._workers,
-            )
-        result = self._enhancer.restore(image.frame, frame.references)
-        alpha = None if image.alpha is None else bicubic(image.alpha, frame.scale)
+class _Step(Restorer):
+    def __call__(self, loaded: _Loaded) -> _Enhanced:
+        restored = self.restore(loaded.frame, loaded.references, low_depths=loaded.low_depths)
+        report, image = restored.treatment, loaded.image
+        assert report is not None
+        alpha = None if image.alpha is None else bicubic(image.alpha, report.scale)
         return _Enhanced(
-            frame.name, frame.time, replace(image, frame=result.frame, alpha=alpha), result.report
+            loaded.name, loaded.time, replace(image, frame=restored.tracks["enhanced"], alpha=alpha), report
         )
 
 
-def _scale_between(low: Image, reference: Image) -> int:
-    if reference.shape[1] <= low.shape[1]:
+def _tracks(reference: Reference) -> dict[Role, VideoFrame]:
+    assert isinstance(reference.image, VideoFrame)
+    tracks: dict[Role, VideoFrame] = {"high": reference.image}
+    if reference.depth:
+        tracks["high_depth"] = VideoFrame.of_depth(reference.depth)
+    return tracks
+
+
+def _demand_larger(reference_width: int, width: int) -> None:
+    if reference_width <= width:
         raise InputError(
-            f"the reference is {reference.shape[1]} pixels wide and the image {low.shape[1]}: "
+            f"the reference is {reference_width} pixels wide and the image {width}: "
             "the reference must be the larger of the two, or --scale must be given"
         )
-    return implied_scale(low.shape[1], reference.shape[1])

@@ -18,8 +18,8 @@ from upsight_common.logs import RateLimitedLog
 from upsight_common.media.frame import VideoFrame
 from upsight_common.media.history import LazyDecoder, PacketHistory
 from upsight_common.recording.reader import Recording
-from upsight_common.settings import Settings
 from upsight_sink.offline.footage import Footage, frame_name
+from upsight_sink.offline.job import Flags
 from upsight_sink.offline.outputs import open_output
 from upsight_sink.offline.runner import Runner
 from upsight_sink.pipeline.pairing import Paired, Pairer, RecentFrames
@@ -31,10 +31,6 @@ log = logging.getLogger(__name__)
 REORDER_SECONDS = 2.0
 """How much sooner or later than its partner a reference frame may have reached the recorder."""
 SHORTEST_FRAME = Fraction(1, 1000)
-
-
-class _Flags(StreamSettings, Settings):
-    """Checked as the sink checks them, with errors that name the flag."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +97,7 @@ class _Step(Restorer):
 
 def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Path) -> RecordingJob:
     """`flags` are the keys of a stream's table in the sink's settings."""
-    recording, settings = Recording(path), _Flags.read(None, flags)
+    recording, settings = Recording(path), Flags.read(None, flags)
     lows, highs = (
         [name for name in recording.counts if role in recording.roles[name]] for role in ("low", "high")
     )

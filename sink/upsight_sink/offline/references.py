@@ -1,6 +1,5 @@
 """References on disk, with their cameras and depth, in step with the frames that they serve."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,11 +11,8 @@ from upsight_common.errors import InputError
 from upsight_common.files import MAP_SUFFIXES, list_images, read_depth
 from upsight_common.geometry.depth import Depth, DepthUnit
 from upsight_common.geometry.pair import CameraPair
-from upsight_common.media.frame import VideoFrame
 from upsight_sink.offline.footage import Footage
 from upsight_sink.sr.reference import Reference
-
-log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
@@ -48,30 +44,25 @@ class ReferenceFootage:
         low_depth: DepthMaps | None = None,
         depth: DepthMaps | None = None,
     ) -> None:
-        self.footage, self._frames, self._cameras = footage, frames, cameras
+        self.footage, self.cameras = footage, cameras
         count = None if footage.video else footage.count
         self._images = _in_step(footage.path, (frame.load for frame in footage.frames), count, frames)
         self._depths: list[Iterator[Callable[[], Depth | None]]] = [
             maps.loaders(frames) if maps else repeat(lambda: None) for maps in (low_depth, depth)
         ]
-        self._trusted: bool | None = None
         self.files = footage.files + [file for maps in (low_depth, depth) if maps for file in maps.files]
 
     def advance(self) -> Callable[[], Reference]:
         """Move on by one frame, whether or not that frame is then loaded."""
         image, (low_depth, depth) = next(self._images), map(next, self._depths)
-        return lambda: Reference(image().frame, None, self._cameras, low_depth(), depth())
 
-    def checked(self, reference: Reference, low: VideoFrame, scale: int) -> Reference:
-        """The reference, without its geometry if the first frame contradicts that."""
-        if self._trusted is None:
+        def load() -> Reference:
+            reference = Reference(image().frame, None, self.cameras, low_depth(), depth())
             if not reference.has_geometry and (reference.low_depth or reference.depth):
                 raise InputError("depth needs --calibration; for a disparity map use --disparity")
-            reason = reference.contradiction(low, scale)
-            self._trusted = reason is None
-            if reason:
-                log.warning("%s. %s is matched from the images instead.", reason, self.footage.path)
-        return reference if self._trusted else Reference(reference.image)
+            return reference
+
+        return load
 
 
 def _in_step(

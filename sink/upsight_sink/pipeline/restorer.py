@@ -67,10 +67,12 @@ class Restorer:
         references: Sequence[Frame | None],
         scale: int | None = None,
         explain: bool = False,
+        low_depths: Sequence[Depth | None] = (),
     ) -> Frame:
         """The frame with its `enhanced` track, and with the first reference that went into that.
 
         `references` has a place for each stream that the settings name; with none, `frame` is its own.
+        `low_depths`, one for each reference, take the place of the frame's own depth.
         """
         started, low = time.perf_counter(), frame.tracks["low"]
         scale, shrink = scale or self.scale_for(frame, references), low.layout.shrink
@@ -78,7 +80,7 @@ class Restorer:
         # Geometry is in output pixels, which the networks reach only up to their largest scale.
         has_geometry = enhancer.scale == shrink * scale
         used = [
-            (view, self._reference(frame, view, index, enhancer.scale, has_geometry))
+            (view, self._reference(frame, view, index, enhancer.scale, has_geometry, low_depths))
             for index, view in enumerate(_views(frame, references))
             if view
         ]
@@ -130,13 +132,22 @@ class Restorer:
             return most
         return blur
 
-    def _reference(self, frame: Frame, view: Frame, index: int, scale: int, has_geometry: bool) -> Reference:
+    def _reference(
+        self,
+        frame: Frame,
+        view: Frame,
+        index: int,
+        scale: int,
+        has_geometry: bool,
+        low_depths: Sequence[Depth | None],
+    ) -> Reference:
         check, image = self._rig[index], view.tracks["high"].unshrunk()
         if not has_geometry:
             return Reference(image)
         low_depth = _depth(frame, "low_depth")
         if index and low_depth and low_depth.unit == "disparity":
             low_depth = None  # A disparity leads to one other view only: the first.
+        low_depth = low_depths[index] if low_depths else low_depth
         reference = Reference(image, None, check.cameras, low_depth, _depth(view, "high_depth"))
         if not reference.has_geometry:
             if reference.low_depth or reference.depth:

@@ -126,7 +126,7 @@ def relay(port, loses=lambda frame, nal_type: False):
 def test_an_rtsp_cameras_h264_passes_undecoded(port, path):
     packets = frames_of(camera(port, path, passthrough=EVERY_CODEC), 7)
     assert [packet.key for packet in packets] == [True, False, False, False, False, True, False]
-    decoder = VideoDecoder("h264")
+    decoder = VideoDecoder()
     assert {decoder.decode(packet).layout.size for packet in packets[5:]} == {(160, 120)}
 
 

@@ -78,6 +78,7 @@ def test_a_video_states_its_rate_and_loops(clip):
     with open_source(str(clip), SourceOptions(loop=True)) as source:
         levels = [source.read().image.mean() for _ in range(5)]
         assert (source.rate, source.live) == (12.5, False)
+        assert [source.read().interval for _ in range(3)] == [0.08, None, 0.08]
     np.testing.assert_allclose(levels, [40, 80, 120, 40, 80], atol=3)
 
 
