@@ -143,7 +143,7 @@ def test_a_node_makes_new_views_from_one_stream(network, tmp_path):
     (path,) = save(tmp_path / "rig.mcap", rig(2))
     frames = network.subscriber("right", raw=True)
     network.node("right", path, "--shrink", "3", "--loop")
-    assert receive_until(frames, lambda frame: "low" in frame.pictures).image.shape == (12, 16)
+    assert receive_until(frames, lambda frame: "low" in frame.tracks).image.shape == (12, 16)
     with pytest.raises(InputError, match="no such stream as door: give --name one of left, right"):
         CliRunner().invoke(app, ["node", "--name", "door", "--source", str(path)], catch_exceptions=False)
 
