@@ -82,7 +82,7 @@ def test_the_table_survives_a_damaged_file_and_keeps_names_as_text(evaluate, tmp
     result = evaluate(".", "--method", "bicubic", "--luma", "--noise", "5", "--jpeg", "80", status=1)
     assert "x2, blur 1, noise 5, JPEG quality 80, luma" in result.stdout
     assert "[red]é.png" in result.stdout
-    for words in ("broken.jpg: not an image", "tiny.png: too small", "2 of 3 scenes"):
+    for words in ("broken.jpg: damaged, or not an image", "tiny.png: too small", "2 of 3 scenes"):
         assert words in result.stderr
 
 

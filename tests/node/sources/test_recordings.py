@@ -1,9 +1,12 @@
 import threading
+from fractions import Fraction
 
 import cv2
 import numpy as np
 import pytest
 
+from harness.network import PATIENCE
+from tests import clips
 from upsight_common.errors import InputError
 from upsight_common.media.frame import Layout
 from upsight_common.media.packet import Packet
@@ -161,3 +164,19 @@ def test_a_lost_camera_is_reopened_with_growing_pauses(monkeypatch, caplog):
     assert pauses[:6] == [0.25, 0.5, 1, 2, 4, 5]
     assert camera.reopened == 1
     assert caplog.text.count("unplugged") <= 2
+
+
+@pytest.mark.parametrize(
+    "encoder", [clips.PLAIN_H264, "-c:v libx264 -pix_fmt yuv420p"], ids=["passed", "decoded"]
+)
+def test_a_videos_colour_and_shape_reach_a_subscriber(network, tmp_path, encoder):
+    red = "color=0xC82828:size=96x64:duration=0.4,format=rgb24,scale=out_color_matrix=bt709,format=yuv420p"
+    network.sink()
+    network.node(
+        "door",
+        clips.clip(tmp_path / "a.mp4", encoder, "-colorspace bt709 -vf setsar=4/3", scene=red),
+        "--loop",
+    )
+    frame = network.subscriber("door", codec="h264").receive(PATIENCE)
+    np.testing.assert_allclose(frame.image[9, 9], (40, 40, 200), atol=4)
+    assert frame.tracks["enhanced"].layout.aspect == Fraction(4, 3)
