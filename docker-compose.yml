@@ -1,7 +1,7 @@
-# A simulated camera network: three nodes on thin links, a sink and a subscriber.
+# A simulated camera network: three H.264 nodes on thin links, a sink and a subscriber.
 #
 #     docker compose up
-#     LEFT_RATE=2mbit LEFT_DELAY=40ms LEFT_LOSS=2% docker compose up
+#     RIGHT_RATE=200kbit RIGHT_DELAY=75ms RIGHT_LOSS=2% docker compose up
 #
 # The console is at http://127.0.0.1:5550. Its password: docker compose exec sink cat /run/keys/sink/password
 
@@ -54,7 +54,7 @@ services:
   right:
     <<: *node
     command: [upsight, node, --key, /run/keys/right/right.key, --source, "simulated:right", --view, high]
-    environment: { RATE: "${RIGHT_RATE:-20mbit}", DELAY: "${RIGHT_DELAY:-2ms}", LOSS: "${RIGHT_LOSS:-0%}" }
+    environment: { RATE: "${RIGHT_RATE:-1mbit}", DELAY: "${RIGHT_DELAY:-2ms}", LOSS: "${RIGHT_LOSS:-0%}" }
     volumes: [*scripts, "right-key:/run/keys/right:ro"]
     healthcheck:
       <<: *health
@@ -63,7 +63,8 @@ services:
   left:
     <<: *node
     command: [upsight, node, --key, /run/keys/left/left.key, --source, "simulated:left", --blur, "1.0"]
-    environment: { RATE: "${LEFT_RATE:-12mbit}", DELAY: "${LEFT_DELAY:-10ms}", LOSS: "${LEFT_LOSS:-0.1%}" }
+    # Its disparity, which travels without loss, takes 3.7 Mbit/s.
+    environment: { RATE: "${LEFT_RATE:-6mbit}", DELAY: "${LEFT_DELAY:-10ms}", LOSS: "${LEFT_LOSS:-0.1%}" }
     volumes: [*scripts, "left-key:/run/keys/left:ro"]
     healthcheck:
       <<: *health
@@ -72,7 +73,7 @@ services:
   noisy:
     <<: *node
     command: [upsight, node, --key, /run/keys/noisy/noisy.key, --source, "simulated:noisy", --blur, "1.6"]
-    environment: { RATE: "${NOISY_RATE:-4mbit}", DELAY: "${NOISY_DELAY:-20ms}", LOSS: "${NOISY_LOSS:-1%}" }
+    environment: { RATE: "${NOISY_RATE:-1mbit}", DELAY: "${NOISY_DELAY:-20ms}", LOSS: "${NOISY_LOSS:-1%}" }
     volumes: [*scripts, "noisy-key:/run/keys/noisy:ro"]
     healthcheck:
       <<: *health

@@ -43,8 +43,8 @@ OPTIONS = {
 }
 SIZE, FRAMES, PAN = (160, 120), 41, 4
 """A scene repeats after `FRAMES`, and moves by `PAN` pixels a frame."""
-WORST_BLOCK = 16
-"""Levels, as a root mean square. A frame's neighbours differ from it by twice that."""
+BLOCK, WORST_BLOCK = 40, 25
+"""Its side, and its error in levels as a root mean square. Unrelated blocks differ by twice that."""
 LONGEST_SILENCE = 15.0
 MEMORY_GROWTH = 0.05
 
@@ -60,10 +60,11 @@ def scene(stream: str, number: int) -> Image:
 
 
 def is_sound(image: Image, stream: str, sequence: int) -> bool:
-    """Whether every block of 20x20 pixels is that of this very frame."""
-    small = cv2.resize(image, SIZE, interpolation=cv2.INTER_AREA)
-    errors = np.square(small.astype(np.float32) - scene(stream, sequence % FRAMES))
-    return bool(errors.reshape(SIZE[1] // 20, 20, -1, 20 * 3).mean((1, 3)).max() < WORST_BLOCK**2)
+    """Whether each block is nearer to this frame than to its neighbours, however coarsely it is coded."""
+    small = cv2.resize(image, SIZE, interpolation=cv2.INTER_AREA).astype(np.float32)
+    errors = np.square(small - [scene(stream, (sequence + step) % FRAMES) for step in (-1, 0, 1)])
+    before, own, after = errors.reshape(3, SIZE[1] // BLOCK, BLOCK, -1, BLOCK * 3).mean((2, 4))
+    return bool((own < np.minimum(before, after)).all() and own.max() < WORST_BLOCK**2)
 
 
 def subscribe(address: str, reader: str) -> None:

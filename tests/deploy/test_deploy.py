@@ -132,7 +132,7 @@ def test_the_simulated_network_comes_up_and_heals_after_a_partition(network):
         wait_until(lambda name=name: simulation.is_healthy(name), f"{name} to be healthy")
     console = "import urllib.request; print(urllib.request.urlopen('http://sink:5550/api/streams').status)"
     simulation.run("subscriber", ["env", "no_proxy=*", sys.executable, "-c", console]).wait_for("Error 401")
-    assert "tbf" in simulation.run("noisy", ["tc", "qdisc"]).wait_for("rate 4Mbit").log
+    assert "tbf" in simulation.run("noisy", ["tc", "qdisc"]).wait_for("rate 1Mbit").log
 
     simulation.cut("right")
     next_report(r"left: 480x360 \(frank x2, single\).*\n.*\nright: offline")
