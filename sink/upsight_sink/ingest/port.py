@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 
 FORGET_SECONDS = 60.0
 """Long, because a peer is silent for as long as one of its frames is crawling over a slow link."""
-ALLOWANCE = {"node": MAX_HELD_BYTES, "viewer": 2 * MAX_HEADER_BYTES}
-"""Bytes that one connection may have on their way to the sink. A viewer sends only headers."""
+ALLOWANCE = {"node": MAX_HELD_BYTES, "viewer": 8 * MAX_HEADER_BYTES}
+"""Bytes that one connection may have on their way to the sink. A viewer sends only a hello and beats."""
 
 
 @dataclass(eq=False)
