@@ -2,6 +2,7 @@
 
 import queue
 import selectors
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
@@ -20,10 +21,19 @@ class Selectable(Protocol):
     def fileno(self) -> int: ...
 
 
+def _destroy(context: zmq.Context[zmq.Socket[bytes]], sockets: list[zmq.Socket[bytes]]) -> None:
+    for socket in sockets:
+        socket.close()
+    context.term()
+
+
 class Loop:
     def __init__(self) -> None:
         self._context = zmq.Context()
         self._context.linger = 0
+        self._sockets: list[zmq.Socket[bytes]] = []
+        # Collected together with its sockets, a context would wait for good for them to be closed.
+        self._destroy = weakref.finalize(self, _destroy, self._context, self._sockets)
         self._waker = Waker()
         self.resources = ExitStack()
         """They are released with the loop."""
@@ -36,6 +46,7 @@ class Loop:
     def socket(self, kind: int) -> zmq.Socket[bytes]:
         """It is closed with the loop."""
         socket: zmq.Socket[bytes] = self._context.socket(kind)
+        self._sockets.append(socket)
         return socket
 
     def watch(self, socket: zmq.Socket[bytes], read: Callable[[], None]) -> None:
@@ -78,7 +89,7 @@ class Loop:
     def close(self) -> None:
         self.resources.close()
         self._selector.close()
-        self._context.destroy()
+        self._destroy()
         self._waker.close()
 
     def _run_errands(self) -> None:

@@ -1,6 +1,9 @@
+import gc
+import weakref
 from contextlib import closing
 
 import msgpack
+import pytest
 import zmq
 
 from harness.images import decoded, noise_image
@@ -46,6 +49,16 @@ def test_topics_are_exact_and_stalled_subscribers_hold_up_nobody(network, tmp_pa
         assert decoded(frames[-1]["jpeg"]).shape == (480, 640)
         assert [part["codec"] for part in frames[-1]["parts"]] == ["jpeg"]
         assert hear(newest)["sequence"] > frames[20]["sequence"]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_loop_that_was_never_closed_can_be_collected():
+    loop = Loop()
+    socket = weakref.ref(loop.socket(zmq.REP))
+    loop.watch(socket(), print)
+    del loop
+    gc.collect()
+    assert socket() is None or socket().closed
 
 
 def test_nothing_is_encoded_without_a_subscriber(tmp_path):

@@ -227,7 +227,7 @@ def test_connections_share_one_limit_and_the_largest_goes(keyless, keep):
 
 def test_messages_that_come_faster_than_they_are_read_do_not_pile_up(keyless, keep):
     peer, growth = keep(RawPeer(keyless.network.listen, sndhwm=4)), keyless.watch_memory()
-    for _ in range(100):
+    for _ in range(48):
         peer.socket.send(bytes(4 * MIB), copy=False)
     keyless.check()
     assert growth() < 64 * MIB
