@@ -30,7 +30,7 @@ def bytes_saved(scenes: Path) -> None:
     for scene in find_scenes(scenes):
         truth, reference = next(scene.frames(1))
         whole = Degradation(12, 0).crop
-        truth, other = (quantize(studio_luma(whole(view))) for view in (truth, reference.image))
+        truth, other = (quantize(studio_luma(whole(view))) for view in (truth, reference.pixels))
         rivals = [jpeg(truth, quality) for quality in range(2, 100, 3)]
         views.append(
             (truth, jpeg(other, 90)[0], [psnr(p, truth, 4) for p, _ in rivals], [size for _, size in rivals])

@@ -1,6 +1,6 @@
 """What each part of the two papers is worth, and the memory that the `paper` method needs.
 
-    python -m benchmarks.paper jpisr PICTURES [--noise 0 10]
+    python -m benchmarks.paper jpisr IMAGES [--noise 0 10]
     python -m benchmarks.paper zhou STEREO_SCENES BREAKDANCERS
     python -m benchmarks.paper memory STEREO_SCENE
 
@@ -74,7 +74,7 @@ def restore(protocol: Protocol, trial: Trial, parts: jpisr.Parts | zhou.Parts | 
     if isinstance(parts, jpisr.Parts):
         return jpisr.jpisr(low, protocol.degradation, protocol.noise, shared_workers(), parts)
     if parts and trial.reference:
-        views = [(trial.reference, trial.reference.image.astype(np.float32))]
+        views = [(trial.reference, trial.reference.pixels.astype(np.float32))]
         high = zhou.zhou(low, protocol.degradation, protocol.noise, views, shared_workers(), parts)
         return (
             jpisr.jpisr(low, protocol.degradation, protocol.noise, shared_workers()) if high is None else high
@@ -99,7 +99,7 @@ def resized(folder: Path, size: tuple[int, int]) -> tuple[Image, Reference]:
     disparity = cv2.resize(reference.disparity, size, interpolation=cv2.INTER_NEAREST_EXACT)
     disparity *= size[0] / truth.shape[1]
     low = Degradation(2, 1.0).shoot(cv2.resize(truth, size), 2, np.random.default_rng(0))
-    return low, Reference(cv2.resize(reference.image, size), disparity)
+    return low, Reference(cv2.resize(reference.pixels, size), disparity)
 
 
 def peak_memory(folder: Path, with_reference: bool) -> tuple[float, float]:
