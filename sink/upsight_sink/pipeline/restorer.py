@@ -68,15 +68,17 @@ class Restorer:
         scale: int | None = None,
         explain: bool = False,
         low_depths: Sequence[Depth | None] = (),
+        method: str | None = None,
     ) -> Frame:
         """The frame with its `enhanced` track, and with the first reference that went into that.
 
         `references` has a place for each stream that the settings name; with none, `frame` is its own.
-        `low_depths`, one for each reference, take the place of the frame's own depth.
+        `low_depths`, one for each reference, take the place of the frame's own depth, and `method` that of
+        the settings.
         """
         started, low = time.perf_counter(), frame.tracks["low"]
         scale, shrink = scale or self.scale_for(frame, references), low.layout.shrink
-        enhancer = self._enhancer_for(frame, scale)
+        enhancer = self._enhancer_for(frame, scale, method or self._settings.method)
         # Geometry is in output pixels, which the networks reach only up to their largest scale.
         has_geometry = enhancer.scale == shrink * scale
         used = [
@@ -102,17 +104,17 @@ class Restorer:
         )
         return replace(frame, tracks=tracks, treatment=treatment)
 
-    def _enhancer_for(self, frame: Frame, scale: int) -> Enhancer:
+    def _enhancer_for(self, frame: Frame, scale: int, method: str) -> Enhancer:
         settings, layout = self._settings, frame.tracks["low"].layout
         (sequence, moment), self._last = self._last, (frame.sequence, frame.moment)
-        camera = frame.run, frame.blur, layout, scale
+        camera = frame.run, frame.blur, layout, scale, method
         if self._enhancer is None or camera != self._camera:
             self._enhancer = None  # Its memory goes before the next one takes any.
             # What was declared of the camera does not hold for frames that its node has shrunk.
             blur, noise = (None, None) if layout.shrunk_from else (self._blur(frame, scale), settings.noise)
             self._enhancer = Enhancer(
                 min(layout.shrink * scale, max(SCALES)),
-                settings.method,
+                method,
                 blur,
                 noise,
                 device=settings.device,

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
 
@@ -17,6 +17,7 @@ from upsight_common.transport.drops import Ledger, reason_for
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.output import Output
 from upsight_sink.pipeline.handle import FrameHandle
+from upsight_sink.pipeline.overload import Overload
 from upsight_sink.pipeline.pairing import Paired, Pairer, RecentFrames
 from upsight_sink.pipeline.pool import Pool, Restored
 from upsight_sink.pipeline.worker import Job
@@ -48,6 +49,7 @@ class _Lane:
     """When the frame that is in the pool went there."""
     spent: float = 0.0
     """Seconds of the pool's time. The stream that has had least goes next."""
+    overload: Overload = field(default_factory=Overload)
 
 
 class Scheduler:
@@ -161,7 +163,7 @@ class Scheduler:
         references = [
             cursor.advance(view) if view else None for view, (_, cursor) in zip(views, others, strict=True)
         ]
-        job = Job(own.advance(frame), references, explain=now < lane.stream.explain_until)
+        job = Job(own.advance(frame), references, now < lane.stream.explain_until, lane.overload.is_on(now))
         self._loop.when_done(self._pool.submit(job), partial(self._finish, lane, frame, now))
 
     def _finish(self, lane: _Lane, frame: CodedFrame, started: float, result: Future[Restored]) -> None:
@@ -169,6 +171,7 @@ class Scheduler:
         lane.started, self._running = None, self._running - 1
         self._line_up(frame.stream)
         lane.spent += now - started
+        lane.overload.finished(frame.stream in self._waiting, now)
         if error := result.exception():
             self._fail(lane, frame, error, now)
             return

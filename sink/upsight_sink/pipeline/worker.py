@@ -32,6 +32,7 @@ class Job:
     frames: Sequence[CodedFrame]
     references: Sequence[Sequence[CodedFrame] | None]
     explain: bool = False
+    is_overloaded: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class StreamWorker:
         self._restorer, self._workers = self._create_restorer(), workers
         self._decoders = [FrameDecoder(), *(FrameDecoder(REFERENCE_ROLES) for _ in settings.references)]
         self.encoders = VideoEncoders()
-        self._most_pixels = 0
+        self._is_live, self._most_pixels = settings.method == "live", 0
         self._warnings = RateLimitedLog(log)
 
     def warm_up(self) -> None:
@@ -78,9 +79,15 @@ class StreamWorker:
             f"Scale {scale}: {size[0]}x{size[1]} times {wanted} is past the limit of {MAX_PIXELS} pixels "
             f"and {MAX_SIDE} a side"
         )
+        # At scale 1 nobody asked for enlarging: it only makes up for the link, and must not cost the frames
+        # that the node shrank them to save.
+        is_hurried = (
+            job.is_overloaded and self._is_live and scale == 1 and frame.tracks["low"].layout.shrink > 1
+        )
+        method = "bicubic" if is_hurried else None
         try:
             self._reserve(size[0] * size[1] * scale**2)
-            restored = self._restorer.restore(frame, references, scale, job.explain)
+            restored = self._restorer.restore(frame, references, scale, job.explain, method=method)
         except MemoryError:
             self._restorer, self._most_pixels = self._create_restorer(), 0
             raise DroppedError(
