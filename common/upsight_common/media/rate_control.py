@@ -59,8 +59,8 @@ class RateControl:
         fall = max(_INTRA_OCTAVE * math.log2(1 + frame_bits / self._intra_bits(self._qp)), _LEAST_FALL)
         wanted = self.steady_qp(frame_bits)
         qp = max(self._qp - fall, min(wanted, max(self._qp + _MOST_RISE, wanted - _MOST_RISE)))
-        novelty, room = max(0, self._changed - self._usually_changed), min(3 * frame_bits, most_bits)
-        while qp < COARSEST_QP and novelty * self._intra_bits(qp) > room:
+        novelty = max(0, self._changed - self._usually_changed)
+        while qp < COARSEST_QP and novelty * self._intra_bits(qp) > most_bits:
             qp += 1
         self._qp = min(max(qp, self._finest), COARSEST_QP)
         return round(self._qp)

@@ -136,7 +136,7 @@ class CongestionControl:
 
     def spare_rate(self, now: float) -> float:
         """What the next frames may take, after making up for the last ones."""
-        rate = self._pacing.spare_rate(self.link_rate, now)
+        rate = min(self._pacing.spare_rate(self.link_rate, now), self.link_rate)
         return rate if self.ceiling == math.inf else min(rate, self._allowance.spare_rate(self.ceiling, now))
 
     def over_ceiling(self, now: float, bits: float = 0) -> float:
@@ -152,7 +152,7 @@ class CongestionControl:
         rate, round_trip = self.link_rate, self._round_trip.value or 0.0
         # All that is on its way must drain if the link slows down, so a fast link gets little slack. On a
         # thin one it is cheap to ride out the stall while TCP repairs a loss.
-        window = max(rate * (round_trip + 0.06), min(rate * (2 * round_trip + 0.3), 200_000))
+        window = max(rate * (round_trip + min(self._period, 0.1) + 0.03), min(rate * (2 * round_trip + 0.3), 200_000))
         # Video also rides out its own key frames. A still that waited on the way would only be older.
         overdue = 2 * round_trip + FRAME_SECONDS if is_video else 1.25 * round_trip
         if (
