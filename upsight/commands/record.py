@@ -1,6 +1,5 @@
 """`upsight record`"""
 
-import logging
 import math
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +8,6 @@ import typer
 
 from upsight.commands._flags import JsonLogs, ViewerKey, ViewerSink
 from upsight_common.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
 def record(
@@ -28,7 +25,14 @@ def record(
     lossless: Annotated[
         bool, typer.Option("--lossless", help="With --enhanced: the sink's exact pixels, in place of JPEG.")
     ] = False,
-    rotate: Annotated[float, typer.Option(metavar="MB", help="Begin a new file past this size.")] = 500,
+    rotate: Annotated[str, typer.Option(metavar="MB", help="Begin a new file past this size.")] = "500",
+    max_age: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Such as 7d. Delete this recorder's older footage.")
+    ] = None,
+    max_size: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Such as 50GB. Delete its oldest files to stay within it."),
+    ] = None,
     seconds: Annotated[float, typer.Option(help="Counted from the first frame. 0 runs until Ctrl-C.")] = 0,
     sink: ViewerSink = None,
     key: ViewerKey = None,
@@ -38,27 +42,21 @@ def record(
 
     upsight record door -o incident.mcap --seconds 60
 
-    upsight record --enhanced -o footage --rotate 200
+    upsight record -o footage --max-age 7d --max-size 50GB
     """
-    from upsight_common.client.subscriber import viewer_hello
     from upsight_common.logs import start_logging
     from upsight_common.recording.recorder import Recorder
-    from upsight_common.recording.writer import RecordingWriter
+    from upsight_common.recording.settings import RecordFlags
     from upsight_common.service import on_stop_signal
     from upsight_common.transport.target import Target, read_key
 
-    hello = viewer_hello(streams or (), raw, "png" if lossless else None)
     if raw and lossless:
         raise InputError("a raw recording keeps the nodes' packets as they are: --lossless needs --enhanced")
-    if not (rotate > 0 and seconds >= 0):
-        raise InputError("--rotate and --seconds take positive numbers, as in --rotate 500 --seconds 60")
+    if not seconds >= 0:
+        raise InputError("--seconds takes a positive number, as in --seconds 60")
+    flags = {"folder": output, "streams": streams, "enhanced": not raw, "lossless": lossless}
+    settings = RecordFlags.read(None, flags | {"rotate": rotate, "max_age": max_age, "max_size": max_size})
     start_logging(json_logs)
-    target = Target.find("viewer", sink, read_key(key), "NAME")
-    writer = RecordingWriter(output, rotate * 1e6)
-    recorder = Recorder(target, hello, writer)
+    recorder = Recorder(settings, Target.find("viewer", sink, read_key(key), "NAME"))
     on_stop_signal(recorder.stop)
-    log.info("waiting for frames of %s", ", ".join(hello.streams) or "any stream")
     recorder.run(seconds or math.inf)
-    dropped = "".join(f", {count} dropped ({reason})" for reason, count in recorder.dropped.items())
-    files = len(writer.paths)
-    log.info("stopped: %d frames in %d file%s%s", writer.frames, files, "s" * (files != 1), dropped)

@@ -8,10 +8,12 @@ from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from upsight_common.client.subscriber import viewer_hello
 from upsight_common.errors import MalformedError, UpsightError
 from upsight_common.frames import CodedFrame, Reason
 from upsight_common.logs import RateLimitedLog
 from upsight_common.recording import MOST_AGE
+from upsight_common.recording.settings import RecordSettings
 from upsight_common.recording.writer import RecordingWriter
 from upsight_common.transport import wire
 from upsight_common.transport.dialer import Client, Dialer
@@ -30,16 +32,22 @@ POLL_SECONDS = 0.1
 class Recorder:
     """Unlike a `Subscriber`, it keeps every frame rather than the newest, and decodes no video."""
 
-    def __init__(self, target: Target, hello: wire.Hello, writer: RecordingWriter) -> None:
-        self._writer = writer
+    def __init__(self, settings: RecordSettings, target: Target, owner: str | None = None) -> None:
+        """Limits delete only files of the same `owner`: by default, of the same sink, streams and kind."""
+        hello = viewer_hello(settings.streams, not settings.enhanced, "png" if settings.lossless else None)
+        self._writer, self._streams = RecordingWriter(settings.folder, settings.rotate), hello.streams
         self._backlog = _Backlog()
         self.dropped = self._backlog.dropped
         self._dialer = Dialer(target, hello, self._backlog)
         self._warnings = RateLimitedLog(log)
         self._stopping = False
 
-    def run(self, seconds: float) -> None:
-        """For `seconds` from the first frame, or until `stop` is called. It waits through outages."""
+    def run(self, seconds: float = math.inf) -> None:
+        """For `seconds` from the first frame, or until `stop` is called. It waits through outages.
+
+        It raises UpsightError if the disk fails, or at its end if the recording is empty or lacks frames.
+        """
+        log.info("waiting for frames of %s", ", ".join(self._streams) or "any stream")
         try:
             self._dialer.start()
             with closing(self._dialer):
@@ -61,6 +69,9 @@ class Recorder:
         if not self._writer.frames:
             cause = problem or "no frame came; `upsight watch` shows the streams that are online"
             raise UpsightError(f"nothing was recorded: {cause}")
+        dropped = "".join(f", {count} dropped ({reason})" for reason, count in self.dropped.items())
+        files = len(self._writer.paths)
+        log.info("stopped: %d frames in %d file%s%s", self._writer.frames, files, "s" * (files != 1), dropped)
 
     def stop(self) -> None:
         """Safe from any thread and in a signal handler."""
