@@ -32,6 +32,8 @@ _BASE_SECONDS, _STANDING_SECONDS, _BUSY_SECONDS = 30.0, 0.3, 0.5
 _CONFIRM_SECONDS, _NEW_PATH_SECONDS = 0.1, 1.0
 _CREDIT_SECONDS = 0.3
 _THIN_RATE = 3e5
+_STILL_GAIN = 1.3
+"""Stills cannot grow with the estimate, so it learns from sending more of them while no queue forms."""
 
 
 def read_bitrate(value: object) -> float:
@@ -150,6 +152,8 @@ class CongestionControl:
         if self.in_flight < least_window:
             return self.over_ceiling(now)
         rate, round_trip = self.link_rate, self._round_trip.value or 0.0
+        if not is_video and self._queue < self._threshold() / 2:
+            rate *= _STILL_GAIN
         # All that is on its way must drain if the link slows down, so a fast link gets little slack. On a
         # thin one it is cheap to ride out the stall while TCP repairs a loss.
         window = max(rate * (round_trip + min(self._period, 0.1) + 0.03), min(rate * (2 * round_trip + 0.3), 200_000))
@@ -255,11 +259,13 @@ class CongestionControl:
             # So far the link's limit is unknown, and one frame's time on it is the best guide.
             estimate = max(estimate, min(0.7 * arrival.bits / max(arrival.busy, 0.003), 3 * estimate))
         span = min(_BUSY_SECONDS, max(arrival.at - self._arrivals[0].at, 0)) + self._period
-        if sum(each.bits for each in self._arrivals) > span * estimate / 2:
+        if (throughput := sum(each.bits for each in self._arrivals) / span) > estimate / 2:
             beyond = max(0.0, estimate / self._full_at - 1) if self._full_at else math.inf
             growth = GROWTH * (_THIN_RATE / estimate) ** 0.4  # Slow streams catch up with fast ones.
             is_empty = self._queue < self._threshold() / 2
             estimate *= 1 + seconds * min(growth + (2 * beyond if is_empty else 0), MOST_GROWTH)
+            if is_empty and span > _STANDING_SECONDS:
+                estimate = max(estimate, 0.9 * throughput)
         self._estimate = min(estimate, MOST_RATE)
 
 

@@ -67,14 +67,16 @@ class Session:
             self._stamped, self._reported = now, self._received
         return parts
 
-    def read(self, parts: Sequence[bytes], now: float) -> wire.Message:
+    def read(self, parts: Sequence[bytes], now: float, arrived: float | None = None) -> wire.Message:
+        """`arrived` is when the message reached this machine, if that is known to be before `now`."""
+        arrived = now if arrived is None else arrived
         # Counted before it is checked, or malformed frames would close the sender's window for good.
         self._received += len(parts) > 1
         message, stamp = self._unpacker.unpack(parts)
-        self.heard, self._echo = now, stamp.clock
+        self.heard, self._echo = arrived, stamp.clock
         if stamp.echo is not None:
-            self.clock.sample(stamp.echo, stamp.held, stamp.clock, now)
-            self.control.echoed(stamp.echo, stamp.clock - stamp.held, now - stamp.echo - stamp.held, now)
+            self.clock.sample(stamp.echo, stamp.held, stamp.clock, arrived)
+            self.control.echoed(stamp.echo, stamp.clock - stamp.held, arrived - stamp.echo - stamp.held, now)
         if (count := min(stamp.received - self._acknowledged, self.control.in_flight)) > 0:
             self._acknowledged += count
             self.control.acknowledged(count, stamp.clock - stamp.held, now)

@@ -24,6 +24,7 @@ from upsight_common.limits import MAX_HELD_BYTES
 from upsight_common.logs import RateLimitedLog
 from upsight_common.transport.address import Address, cause_of, origin_of
 from upsight_common.transport.parts import send_parts
+from upsight_sink.ingest.arrival import ask_for_times, receive_timed
 from upsight_sink.ingest.pending import STRANGER_BYTES, Pending, most_pending
 from upsight_sink.ingest.relay import Relay
 from upsight_sink.ingest.zmtp import PartMeter
@@ -52,6 +53,8 @@ class Connection:
     allowance: int = STRANGER_BYTES
     meter: PartMeter = field(default_factory=PartMeter)
     unsent: int = 0
+    arrived: float = 0.0
+    """When its latest bytes reached this machine."""
     relay: Relay | None = None
     resources: ExitStack = field(default_factory=ExitStack)
 
@@ -95,6 +98,7 @@ class Listener:
             )
             raise InputError(f"cannot listen at {address}: {cause_of(error)}; {cure}") from None
         self._socket.setblocking(False)
+        ask_for_times(self._socket)
         self._loop.resources.callback(self._close_all)
         self._loop.watch(self._server, self._receive)
         self._loop.select(self._socket, EVENT_READ, self._accept)
@@ -198,7 +202,8 @@ class Listener:
     def _read_peer(self, connection: Connection) -> memoryview:
         meter, before = connection.meter, connection.meter.announced
         wanted = min(CHUNK_BYTES, meter.remaining + READ_AHEAD_BYTES)
-        chunk = self._buffer[: connection.socket.recv_into(self._buffer, wanted)]
+        size, connection.arrived = receive_timed(connection.socket, self._buffer[:wanted])
+        chunk = self._buffer[:size]
         try:
             meter.feed(chunk)
             if meter.announced > connection.allowance:

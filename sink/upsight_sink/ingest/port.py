@@ -138,7 +138,7 @@ class Port:
         session = peer.session if peer else Session(now)
         sender = peer or f"a client at {origin}"
         try:
-            message = session.read(parts, now)
+            message = session.read(parts, now, connection.arrived)
             if isinstance(message, wire.Hello):
                 if peer:
                     self._remove(peer)
