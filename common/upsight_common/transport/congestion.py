@@ -32,7 +32,7 @@ _BASE_SECONDS, _STANDING_SECONDS, _BUSY_SECONDS = 30.0, 0.3, 0.5
 _CONFIRM_SECONDS, _NEW_PATH_SECONDS = 0.1, 1.0
 _CREDIT_SECONDS = 0.3
 _THIN_RATE = 3e5
-_STILL_GAIN = 1.3
+_STILL_GAIN, _CALM_SECONDS = 1.3, 1.0
 """Stills cannot grow with the estimate, so it learns from sending more of them while no queue forms."""
 
 
@@ -105,6 +105,7 @@ class CongestionControl:
         self._queue, self._delivered = 0.0, self._estimate
         self._congestion: _Congestion | None = None
         self._period, self._last_sent = 0.0, -math.inf
+        self._is_probing, self._last_queued = False, -math.inf
         self._pacing, self._allowance = LeakyBucket(), LeakyBucket()
 
     @property
@@ -152,11 +153,14 @@ class CongestionControl:
         if self.in_flight < least_window:
             return self.over_ceiling(now)
         rate, round_trip = self.link_rate, self._round_trip.value or 0.0
-        if not is_video and self._queue < self._threshold() / 2:
+        self._is_probing = not is_video and now - self._last_queued > _CALM_SECONDS
+        if self._is_probing:
             rate *= _STILL_GAIN
         # All that is on its way must drain if the link slows down, so a fast link gets little slack. On a
         # thin one it is cheap to ride out the stall while TCP repairs a loss.
-        window = max(rate * (round_trip + min(self._period, 0.1) + 0.03), min(rate * (2 * round_trip + 0.3), 200_000))
+        window = max(
+            rate * (round_trip + min(self._period, 0.1) + 0.03), min(rate * (2 * round_trip + 0.3), 200_000)
+        )
         # Video also rides out its own key frames. A still that waited on the way would only be older.
         overdue = 2 * round_trip + FRAME_SECONDS if is_video else 1.25 * round_trip
         if (
@@ -211,6 +215,8 @@ class CongestionControl:
         standing = min(each.delay for each in arrivals if each.at >= arrived - _STANDING_SECONDS)
         # The base may be from frames that were small, and so quicker than those of a well-used link.
         self._queue = standing - max(base, self._empty_delay + self._period / 2)
+        if self._queue > self._threshold() / 2:
+            self._last_queued = now
         if self._queue > self._threshold():
             self._slow_down(arrival, sent, now)
         else:
@@ -258,13 +264,13 @@ class CongestionControl:
         if self._full_at is None:
             # So far the link's limit is unknown, and one frame's time on it is the best guide.
             estimate = max(estimate, min(0.7 * arrival.bits / max(arrival.busy, 0.003), 3 * estimate))
-        span = min(_BUSY_SECONDS, max(arrival.at - self._arrivals[0].at, 0)) + self._period
+        span = min(_BUSY_SECONDS, max(arrival.at - self._arrivals[0].at, 0)) + max(self._period, 1e-3)
         if (throughput := sum(each.bits for each in self._arrivals) / span) > estimate / 2:
             beyond = max(0.0, estimate / self._full_at - 1) if self._full_at else math.inf
             growth = GROWTH * (_THIN_RATE / estimate) ** 0.4  # Slow streams catch up with fast ones.
             is_empty = self._queue < self._threshold() / 2
             estimate *= 1 + seconds * min(growth + (2 * beyond if is_empty else 0), MOST_GROWTH)
-            if is_empty and span > _STANDING_SECONDS:
+            if self._is_probing and is_empty and span > _STANDING_SECONDS:
                 estimate = max(estimate, 0.9 * throughput)
         self._estimate = min(estimate, MOST_RATE)
 
