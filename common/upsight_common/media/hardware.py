@@ -64,7 +64,7 @@ class GstreamerEncoder(VideoEncoder):
         self._name, layout = self.ELEMENT.format(settings.codec), settings.layout
         rate = Fraction(settings.frame_rate).limit_denominator(1001)
         self._period = round(gst.SECOND / rate)
-        # The devices refuse most other tags. A packet's layout has the whole truth.
+        # Any other tag may fail to negotiate. A packet's layout has the true range.
         colour = "colorimetry=bt709" if coded_colour(layout).matrix == "bt709" else "colorimetry=bt601"
         self._pipeline = gst.parse_launch(
             "appsrc name=frames is-live=true format=time caps=video/x-raw,format=I420,"
@@ -144,7 +144,7 @@ class PiEncoder(GstreamerEncoder):
         )
 
     def _request_key_frame(self) -> None:
-        # The element of Bookworm's GStreamer ignores the usual force-key-unit event.
+        # Older releases of the element ignore the usual force-key-unit event.
         self._control("force_key_frame=1")
 
     def _bitrate_control(self, bitrate: float) -> str:
