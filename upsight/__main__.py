@@ -17,6 +17,7 @@ from upsight.commands.evaluate import evaluate
 from upsight.commands.keys import keys
 from upsight.commands.node import node
 from upsight.commands.record import record
+from upsight.commands.run import run
 from upsight.commands.sink import sink
 from upsight.commands.watch import watch
 from upsight_common.errors import UpsightError
@@ -24,6 +25,7 @@ from upsight_common.logs import redact
 
 app = App("Real-time super-resolution for networks of cheap cameras.")
 app.command()(demo)
+app.command()(run)
 app.command()(sink)
 app.command()(node)
 app.command()(watch)

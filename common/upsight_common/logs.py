@@ -42,11 +42,16 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry)
 
 
-def start_logging(as_json: bool = False) -> None:
+def start_logging(as_json: bool = False, level: int = logging.INFO, prefix: str = "") -> None:
+    def label(record: logging.LogRecord) -> bool:
+        record.msg, record.args = prefix + record.getMessage(), None
+        return True
+
     handler = logging.StreamHandler()
+    handler.addFilter(label)
     handler.setFormatter(JsonFormatter() if as_json else PlainFormatter())
     logging.captureWarnings(True)
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.basicConfig(level=level, handlers=[handler])
 
 
 class RateLimitedLog:

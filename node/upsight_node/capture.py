@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 DEFAULT_RATE = 30.0
 CONNECT_SECONDS = 1.0
-STALL_SECONDS = 5.0
-GIVE_UP_SECONDS = 60.0
+STALL_SECONDS, STALL = 5.0, "the camera delivers no images"
+GIVE_UP_SECONDS = 30.0
 """Then the watchdog starves: a driver that is stuck for good lets go only when the process restarts."""
 
 
@@ -71,17 +71,27 @@ class Node:
         log.info("stopped: %d frames captured%s", publisher.captured, dropped)
 
     def _read(self, source: Source) -> Capture | None:
-        asked = time.monotonic()
+        supervisor, progress = self._pacer.supervisor, (source.attempts, source.dropped)
+        asked = stirred = time.monotonic()
         while not self._pacer.stopping:
-            if time.monotonic() - asked < GIVE_UP_SECONDS:
-                self._pacer.supervisor.alive()
+            # A camera that is being dialled again, or whose key frame is awaited, has not hung.
+            if progress != (progress := (source.attempts, source.dropped)):
+                stirred = time.monotonic()
+            if time.monotonic() - stirred < GIVE_UP_SECONDS:
+                supervisor.alive()
             try:
-                return source.read(POLL_SECONDS)
+                capture = source.read(POLL_SECONDS)
             except EOFError:
                 break
             except TimeoutError:
-                if time.monotonic() - asked > STALL_SECONDS:
-                    self._warnings.warn("stall", "the camera delivers no images; still waiting")
+                if source.problem:
+                    supervisor.status(source.problem)
+                elif time.monotonic() - asked > STALL_SECONDS:
+                    supervisor.status(STALL)
+                    self._warnings.warn("stall", f"{STALL}; still waiting")
+            else:
+                supervisor.status(None)
+                return capture
         return None
 
     def _send(self, capture: Capture, captured_at: float) -> None:

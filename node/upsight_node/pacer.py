@@ -10,8 +10,8 @@ POLL_SECONDS = 0.25
 
 
 class Pacer:
-    def __init__(self) -> None:
-        self.supervisor = Supervisor()
+    def __init__(self, supervisor: Supervisor | None = None) -> None:
+        self.supervisor = supervisor or Supervisor()
         self.stopping = False
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ import logging
 import time
 
 from upsight_common.service import Supervisor
+from upsight_common.transport.address import Address
 from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.nodes import NodeServer
 from upsight_sink.loop import Loop
@@ -40,8 +41,11 @@ class Sink:
 
     def _build(self, settings: SinkSettings, statistics: Statistics) -> None:
         authenticator = Authenticator(self._loop, settings, statistics.rejected)
+        self._subscribers = SubscriberServer(
+            self._loop, authenticator, statistics, self._encoders, settings.publish
+        )
         self._outputs += [
-            SubscriberServer(self._loop, authenticator, statistics, self._encoders, settings.publish),
+            self._subscribers,
             PlainPort(self._loop, self._encoders, settings.plain),
             WebServer(settings, statistics, self._encoders),
         ]
@@ -57,11 +61,22 @@ class Sink:
         gc.collect()
         gc.freeze()
 
-    def run(self) -> None:
-        """Serve until `stop` is called."""
+    def open(self) -> None:
         self._nodes.port.open()
         for output in self._outputs:
             output.open()
+
+    def open_private(self, nodes: Address, viewers: Address) -> None:
+        """Further addresses, which ask for no keys. The caller sees to it that no stranger can reach them."""
+        self._nodes.port.open_private(nodes)
+        self._subscribers.open_private(viewers)
+
+    def explain(self, stream: str, cause: str | None) -> None:
+        """Why a stream that the settings name is offline. Safe from any thread."""
+        self._loop.call_soon(lambda: self._nodes.explain(stream, cause))
+
+    def run(self) -> None:
+        """Serve, once `open`, until `stop` is called."""
         supervisor = Supervisor()
         supervisor.ready()
         log.info(

@@ -1,7 +1,10 @@
 """Flags that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
@@ -19,3 +22,18 @@ ViewerSink: TypeAlias = Annotated[
 ViewerKey: TypeAlias = Annotated[
     Path | None, typer.Option(metavar="FILE", help="From `upsight keys add --viewer`, for a distant sink.")
 ]
+
+
+def expand_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """The command's first parameter is a dataclass. Typer is shown its fields, after the other parameters."""
+    group, *own = inspect.signature(command).parameters.values()
+    fields = inspect.signature(group.annotation).parameters
+
+    @wraps(command)
+    def expanded(**values: Any) -> None:
+        command(group.annotation(**{name: values.pop(name) for name in fields}), **values)
+
+    parameters = [*own, *fields.values()]
+    vars(expanded)["__signature__"] = inspect.Signature(parameters)
+    expanded.__annotations__ = {each.name: each.annotation for each in parameters}
+    return expanded

@@ -1,6 +1,5 @@
 """`upsight node`"""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -74,14 +73,15 @@ def node(
 
     upsight node --source incident.mcap
     """
-    from upsight_common.files import expand_home
     from upsight_common.logs import start_logging
-    from upsight_common.recording import is_recording
-    from upsight_common.service import on_stop_signal
-    from upsight_node.capture import Node
+    from upsight_common.processes import ProcessGroup
+    from upsight_common.service import hide_passwords, on_stop_signal
+
+    hide_passwords()
+
+    from upsight_node.cameras import PRELOAD, NodeFile, camera_task
     from upsight_node.pacer import Pacer
-    from upsight_node.settings import NodeSettings
-    from upsight_node.sources import open_source
+    from upsight_node.publishing import publish
 
     start_logging(json_logs)
     flags = {
@@ -105,23 +105,14 @@ def node(
         "depth_unit": depth_unit,
         "depth_range": depth_range and two_numbers(depth_range, "--depth-range", "44,120"),
     }
-    settings = NodeSettings.read(config, flags)
+    settings, pacer = NodeFile.read(config, flags), Pacer()
+    if settings.cameras:
+        tasks = [camera_task(*each) for each in settings.cameras.items()]
+        group = ProcessGroup([tasks], PRELOAD, json_logs)
+        on_stop_signal(group.stop)
+        pacer.supervisor.ready()
+        group.run(pacer.supervisor.alive)
+        return
     # A file named by a flag lies where the command was started, not beside the settings.
-    address = source or settings.source
-    pacer = Pacer()
-    if is_recording(path := expand_home(address)):
-        from upsight_common.recording.reader import Recording
-        from upsight_node.replay import REMAKING, Replay, chosen_stream
-        from upsight_node.sources.recording import play_stream
-
-        recording = Recording(path)
-        if not settings.model_fields_set & REMAKING:
-            on_stop_signal(pacer.stop)
-            Replay(recording, settings, pacer).run()
-            return
-        camera = play_stream(recording, chosen_stream(recording, settings.name), settings.source_options)
-    else:
-        camera = open_source(address, settings.source_options)
-    with camera, closing(Node(settings, pacer)) as running:
-        on_stop_signal(pacer.stop)
-        running.run(camera)
+    settings = settings.model_copy(update={"source": source or settings.source})
+    publish(settings, pacer, lambda: on_stop_signal(pacer.stop))

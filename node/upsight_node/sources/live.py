@@ -81,6 +81,7 @@ class LiveCamera(Source):
     def _run(self) -> None:
         pause = FIRST_PAUSE
         while not self._closed.is_set():
+            self.attempts += 1
             delivered = self._delivered
             failure = self._drain()
             if self._delivered > delivered:

@@ -77,6 +77,8 @@ class Source(ABC):
     dropped = 0
     """A camera's frames that were not read in time, or were lost in the wait for a key frame."""
     reopened = 0
+    attempts = 0
+    """At opening a camera, whether or not they worked."""
     problem: str | None = None
     """Why a camera that is being waited for gives nothing."""
 

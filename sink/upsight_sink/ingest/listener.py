@@ -46,6 +46,8 @@ _identities = (b"%d" % number for number in count())
 class Connection:
     socket: socket.socket
     origin: str
+    is_private: bool = False
+    """Whether it came by an address that only the sink's own processes can reach."""
     identity: bytes = field(default_factory=_identities.__next__)
     """Its routing id, whatever the peer has chosen."""
     key: str | None = None
@@ -81,6 +83,7 @@ class Listener:
         self.connections: dict[bytes, Connection] = {}
         self.pending = Pending[Connection](most_pending(), self.close)
         """Discard from it a connection that is to stay."""
+        self._listening: dict[socket.socket, Callable[[int], None]] = {}
         self._buffer = memoryview(bytearray(CHUNK_BYTES))
         self._warnings = RateLimitedLog(log)
         # Never, in effect. Told not to reconnect, libzmq would discard a peer's last messages.
@@ -88,24 +91,27 @@ class Listener:
         # The loop takes all that it has relayed. And libzmq aborts if a heartbeat meets a full queue.
         server.rcvhwm = 0
 
-    def open(self, address: Address) -> None:
+    def open(self, address: Address, is_private: bool = False) -> None:
         try:
-            self._socket = self._loop.resources.enter_context(address.listen())
+            listening = self._loop.resources.enter_context(address.listen())
         except OSError as error:
             in_use = error.errno == errno.EADDRINUSE
             cure = (
                 "is another sink running?" if in_use else "give an IP address of this machine, or * for all"
             )
             raise InputError(f"cannot listen at {address}: {cause_of(error)}; {cure}") from None
-        self._socket.setblocking(False)
-        ask_for_times(self._socket)
-        self._loop.resources.callback(self._close_all)
-        self._loop.watch(self._server, self._receive)
-        self._loop.select(self._socket, EVENT_READ, self._accept)
+        listening.setblocking(False)
+        ask_for_times(listening)
+        if not self._listening:
+            self._loop.resources.callback(self._close_all)
+            self._loop.watch(self._server, self._receive)
+        self._listening[listening] = accept = partial(self._accept, listening, is_private)
+        self._loop.select(listening, EVENT_READ, accept)
 
     def tick(self, now: float) -> None:
         self.pending.expire(now)
-        self._loop.select(self._socket, EVENT_READ, self._accept)
+        for listening, accept in self._listening.items():
+            self._loop.select(listening, EVENT_READ, accept)
 
     def send(self, connection: Connection, parts: Sequence[bytes]) -> bool:
         """For a ROUTER. False if the peer has gone, or takes nothing."""
@@ -135,17 +141,18 @@ class Listener:
             self.pending.discard(connection)
             connection.resources.close()
 
-    def _accept(self, events: int) -> None:
+    def _accept(self, listening: socket.socket, is_private: bool, events: int) -> None:
         """One at each turn of the loop, so that a flood leaves time for everybody else."""
         try:
-            accepted, address = self._socket.accept()
+            accepted, address = listening.accept()
         except (BlockingIOError, ConnectionError):
             return
         except OSError as error:
-            self._loop.select(self._socket, 0, self._accept)  # Until the next tick, or the loop would spin.
+            # Until the next tick, or the loop would spin.
+            self._loop.select(listening, 0, self._listening[listening])
             self._report_shortage(error)
             return
-        connection = Connection(accepted, origin_of(address))
+        connection = Connection(accepted, origin_of(address), is_private)
         self.connections[connection.identity] = connection
         self.pending.add(connection, ("silent", connection.origin))
         self._await(connection, accepted, self._dial)

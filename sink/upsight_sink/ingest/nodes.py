@@ -46,6 +46,8 @@ class _Feed:
         """None while it is forgotten."""
         self.periods = deque[float](maxlen=5)
         self.offline_since = 0.0
+        self.cause: str | None = None
+        """Why it is offline, where its camera is the site's own."""
         self.is_key_wanted, self.key_asked = False, -math.inf
 
 
@@ -120,6 +122,14 @@ class NodeServer:
             output.arrived(raw)
         self._scheduler.add(feed.stream, raw, session.is_late, session.heard)
 
+    def explain(self, name: str, cause: str | None) -> None:
+        feed = self._feeds[name]
+        feed.cause = cause and f"Offline: {cause}"[:1000]
+        if not feed.stream.online:
+            feed.stream.problem = feed.cause
+            for output in self._outputs:
+                output.changed(feed.stream)
+
     def tick(self, now: float) -> None:
         self.port.tick(now)
         has_forgotten = False
@@ -191,7 +201,7 @@ class NodeServer:
     def _set_online(self, feed: _Feed, online: bool, detail: str) -> None:
         stream = feed.stream
         if stream.online != online:
-            stream.online, stream.problem, stream.failure = online, None, None
+            stream.online, stream.problem, stream.failure = online, None if online else feed.cause, None
             feed.offline_since = time.monotonic()
             feed.health.restart(feed.offline_since)
             log.info("%s is %s (%s)", stream.name, "online" if online else "offline", detail)

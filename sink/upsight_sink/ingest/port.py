@@ -74,11 +74,14 @@ class Port:
         socket.router_mandatory = True
         socket.maxmsgsize, socket.sndhwm = MAX_PART_BYTES, 4 * MAX_STREAMS
         if self._key:
-            socket.curve_server, socket.curve_secretkey = True, self._key.secret.encode()
+            socket.curve_secretkey = self._key.secret.encode()
         self._listener = Listener(loop, socket, self._receive, self._opening, self._closed)
 
     def open(self) -> None:
         self._listener.open(self._address)
+
+    def open_private(self, address: Address) -> None:
+        self._listener.open(address, is_private=True)
 
     def send(self, peer: Peer, message: wire.Message) -> bool:
         """False if the peer turns out to be gone."""
@@ -109,8 +112,12 @@ class Port:
         self._connections[connection.identity] = connection
         self._socket.connect_routing_id = self._socket.zap_domain = connection.identity
         succeeded = partial(self._authenticated, connection)
-        handshake = Handshake(self._role, self._key is not None, connection.origin, succeeded)
+        self._socket.curve_server = needs_key = self._needs_key(connection)
+        handshake = Handshake(self._role, needs_key, connection.origin, succeeded)
         self._authenticator.expect(connection.identity, handshake)
+
+    def _needs_key(self, connection: Connection) -> bool:
+        return self._key is not None and not connection.is_private
 
     def _authenticated(self, connection: Connection, public: str) -> None:
         connection.key, connection.allowance = public, ALLOWANCE[self._role]
@@ -168,7 +175,7 @@ class Port:
     def _objection(self, peer: Peer) -> str | None:
         if peer.hello.role != self._role:
             return f"this port is for {self._role}s; {peer.hello.role}s connect to the sink's other one"
-        if self._key and peer.grant is None:
+        if self._needs_key(peer.connection) and peer.grant is None:
             return "the key was revoked"
         for stream in peer.hello.streams:
             if peer.grant and not peer.may_use(stream):

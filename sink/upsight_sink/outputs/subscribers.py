@@ -6,6 +6,7 @@ from upsight_common.frames import main_role
 from upsight_common.limits import MAX_SUBSCRIBERS
 from upsight_common.media.packet import VIDEO_CODECS, Codec
 from upsight_common.transport import wire
+from upsight_common.transport.address import Address
 from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.port import Peer, Port
 from upsight_sink.loop import Loop
@@ -39,6 +40,9 @@ class SubscriberServer(Output):
 
     def open(self) -> None:
         self._port.open()
+
+    def open_private(self, address: Address) -> None:
+        self._port.open_private(address)
 
     def objection(self, peer: Peer) -> str | None:
         full = len(self._viewers) >= MAX_SUBSCRIBERS
