@@ -9,10 +9,13 @@ from upsight_common.transport.address import Address
 from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.nodes import NodeServer
 from upsight_sink.loop import Loop
+from upsight_sink.outputs.broadcast import Broadcasts
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.http.server import WebServer
 from upsight_sink.outputs.output import Output
 from upsight_sink.outputs.plain import PlainPort
+from upsight_sink.outputs.rendition import Renditions
+from upsight_sink.outputs.rtsp import RtspPush
 from upsight_sink.outputs.subscribers import SubscriberServer
 from upsight_sink.pipeline.pool import create_pool
 from upsight_sink.pipeline.scheduler import Scheduler
@@ -41,13 +44,18 @@ class Sink:
 
     def _build(self, settings: SinkSettings, statistics: Statistics) -> None:
         authenticator = Authenticator(self._loop, settings, statistics.rejected)
+        renditions = Renditions(self._loop, self._encoders)
+        broadcasts = Broadcasts(self._loop, self._encoders, renditions, statistics, settings)
         self._subscribers = SubscriberServer(
-            self._loop, authenticator, statistics, self._encoders, settings.publish
+            self._loop, authenticator, statistics, self._encoders, renditions, settings.publish
         )
         self._outputs += [
+            renditions,
+            broadcasts,
+            RtspPush(settings, statistics, broadcasts),
             self._subscribers,
             PlainPort(self._loop, self._encoders, settings.plain),
-            WebServer(settings, statistics, self._encoders),
+            WebServer(settings, statistics, self._encoders, broadcasts),
         ]
         self._scheduler = Scheduler(self._loop, self._pool, settings, statistics, self._outputs)
         self._nodes = NodeServer(

@@ -1,8 +1,9 @@
 """The sink's settings."""
 
-from typing import Annotated
+from typing import Annotated, TypeAlias
+from urllib.parse import SplitResult, quote, urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from upsight_common.degradation import SCALES
 from upsight_common.errors import InputError
@@ -10,9 +11,12 @@ from upsight_common.frames import Name
 from upsight_common.geometry.rig import LengthUnit
 from upsight_common.settings import ONE_OR_MORE, Endpoint, FilePath, Scale, Settings, Table
 from upsight_common.transport.address import NODES_ADDRESS, SUBSCRIBERS_ADDRESS, Address
+from upsight_common.transport.congestion import read_bitrate
 from upsight_sink.sr.method import METHODS, most_blur
 from upsight_sink.sr.noise import MOST_NOISE
 from upsight_sink.sr.runtime.device import CPU
+
+Bitrate: TypeAlias = Annotated[float, BeforeValidator(read_bitrate)]
 
 
 def _known_method(name: str) -> str:
@@ -41,6 +45,21 @@ def _on_this_machine(endpoint: str) -> str:
     if not Address.parse(endpoint).is_local:
         raise ValueError("takes no keys, so it must be a loopback or ipc address, as in tcp://127.0.0.1:5553")
     return endpoint
+
+
+def _rtsp_server(secret: SecretStr) -> SecretStr:
+    """The messages quote nothing, since the address may hold a password."""
+    try:
+        url = urlsplit(secret.get_secret_value())
+        is_sound = url.scheme == "rtsp" and url.hostname and url.port != 0 and "@" not in "".join(url[2:])
+    except ValueError:
+        is_sound = False
+    if not is_sound or url.fragment:
+        raise ValueError(
+            "must be rtsp://[USER:PASSWORD@]HOST[:PORT][/PATH], as in rtsp://127.0.0.1:8554. In a password, "
+            "write @ as %40, / as %2F, ? as %3F and # as %23"
+        )
+    return secret
 
 
 class Restoration(Table):
@@ -86,6 +105,8 @@ class StreamSettings(Restoration):
     cameras: tuple[str, ...] = Field(
         default=(), description="In the rig: this stream's camera, then each reference's. By default 0, 1, 2."
     )
+    output_bitrate: Bitrate | None = Field(default=None, description="In place of the sink's own.")
+    push: bool = Field(default=True, description="Whether it goes to the server that `rtsp` names.")
 
     @model_validator(mode="after")
     def _cameras_fit(self) -> "StreamSettings":
@@ -116,6 +137,13 @@ class SinkSettings(Restoration, Settings):
     tls_certificate: FilePath | None = Field(default=None, description="A PEM file. With it, HTTP is HTTPS.")
     tls_key: FilePath | None = Field(
         default=None, description="Its PEM key, unless that is in the same file."
+    )
+    rtsp: Annotated[SecretStr, AfterValidator(_rtsp_server)] | None = Field(
+        default=None, description="An [RTSP server](http.md#rtsp), to which each stream is pushed as /NAME."
+    )
+    output_bitrate: Bitrate | None = Field(
+        default=None,
+        description="Of each stream's H.264 for MPEG-TS and RTSP. By default by its size: 2M at 1080p.",
     )
     keys: FilePath | None = Field(
         default=None, description="The folder of `upsight keys`, if not the default one."
@@ -170,6 +198,13 @@ class SinkSettings(Restoration, Settings):
         """Each pair of method and device that a stream may come to need."""
         everyone = self, *map(self.for_stream, self.streams)
         return list({StreamSettings(method=own.method, device=own.device): None for own in everyone})
+
+    def push_address(self, name: str) -> SplitResult | None:
+        """With its password."""
+        if not (self.rtsp and self.for_stream(name).push):
+            return None
+        server = urlsplit(self.rtsp.get_secret_value())
+        return server._replace(path=f"{server.path.rstrip('/')}/{quote(name)}")
 
     def for_stream(self, name: str) -> StreamSettings:
         own = self.streams.get(name, StreamSettings())

@@ -98,12 +98,12 @@ def test_unsafe_or_broken_settings_are_refused_before_any_port_opens(fields, wor
     monkeypatch.chdir(tmp_path)
     (tmp_path / "short").write_text("1234\n")
     with pytest.raises(InputError, match=words):
-        WebServer(SinkSettings.read(None, fields), Statistics(), None)
+        WebServer(SinkSettings.read(None, fields), Statistics(), None, None)
 
 
 def test_requiring_keys_closes_the_default_console(caplog):
     with (
-        closing(WebServer(SinkSettings(require_keys=True), Statistics(), None)) as server,
+        closing(WebServer(SinkSettings(require_keys=True), Statistics(), None, None)) as server,
         caplog.at_level("INFO"),
     ):
         server.open()

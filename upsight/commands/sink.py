@@ -32,7 +32,7 @@ class SinkFlags:
     http: Annotated[
         str | None,
         typer.Option(
-            metavar="HOST:PORT", help="The console, MJPEG and metrics; by default 127.0.0.1:5550. Or off."
+            metavar="HOST:PORT", help="The console, video and metrics; by default 127.0.0.1:5550. Or off."
         ),
     ] = None
     password_file: Annotated[
@@ -42,6 +42,13 @@ class SinkFlags:
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate's key.")] = None
     plain: Annotated[
         str | None, typer.Option(metavar="ADDR", help="For stock ZeroMQ SUB sockets, on loopback or ipc.")
+    ] = None
+    rtsp: Annotated[
+        str | None, typer.Option(metavar="URL", help="Push each stream to this RTSP server, as URL/NAME.")
+    ] = None
+    output_bitrate: Annotated[
+        str | None,
+        typer.Option(metavar="RATE", help="Of H.264 for MPEG-TS and RTSP; 2M at 1080p by default."),
     ] = None
     scale: Annotated[
         int | None, typer.Option(help="1 to 4; by default what the node or its reference implies, or 2.")

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
@@ -30,6 +30,10 @@ class Encoders:
 
     def submit(self, frame: FrameHandle, work: Work[Made]) -> Future[Made]:
         return self._threads.submit(self._run, frame, work)
+
+    def run(self, work: Callable[[], Made]) -> Future[Made]:
+        """For work that needs no frame."""
+        return self._threads.submit(work)
 
     def once(self, frame: FrameHandle, name: Hashable, work: Work[Made]) -> Future[Made]:
         """All who ask for `name` of this frame share one result. Safe from any thread."""

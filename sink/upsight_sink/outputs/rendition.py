@@ -2,20 +2,21 @@
 
 import itertools
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from upsight_common.frames import CodedFrame, Frame, Reason, Role
+from upsight_common.frames import CodedFrame, Frame, Role
 from upsight_common.media.adaptive import Budget
 from upsight_common.media.packet import Codec
-from upsight_common.transport.drops import FrameQueue, Ledger, reason_for
+from upsight_common.transport.drops import USUAL_PERIOD, FrameQueue, Ledger, reason_for
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.output import Output
 from upsight_sink.pipeline.handle import FrameHandle, VideoEncoders
+from upsight_sink.statistics import Stream
 
 KEY_SECONDS = 0.5
 """Between the key frames that consumers ask for."""
@@ -33,14 +34,31 @@ class Consumer(Protocol):
         """False if it must have a key frame first."""
 
 
+@dataclass(frozen=True)
+class Form:
+    """Consumers that agree in all this share an encoder."""
+
+    stream: Stream
+    codec: Codec
+    raw: bool = False
+    owner: Hashable = None
+    """The consumer, if its link is too slow to share."""
+
+
+def roles_to_send(frame: FrameHandle) -> Sequence[Role]:
+    return ["enhanced"] if frame.treatment else list(frame.packets)
+
+
 class VideoRendition:
     """Frames are dropped before the encoder for as long as no consumer is ready. It lives on the loop."""
 
-    def __init__(self, loop: Loop, encoders: Encoders, codec: Codec, dropped: Counter[Reason]) -> None:
-        self._loop, self._encoders, self._codec, self._number = loop, encoders, codec, next(_numbers)
+    def __init__(self, loop: Loop, encoders: Encoders, form: Form, period: float) -> None:
+        self._loop, self._encoders, self._form, self._number = loop, encoders, form, next(_numbers)
+        dropped = form.stream.dropped
         self.consumers: list[Consumer] = []
         self._newest, self._failures = FrameQueue[FrameHandle](dropped), Ledger(dropped)
-        self._roles: Sequence[Role] = ()
+        self._newest.period = period
+        self._last_put: object = None
         self._is_busy = self._is_key_wanted = False
         self._last_key = 0.0
 
@@ -51,10 +69,12 @@ class VideoRendition:
     def request_key(self) -> None:
         self._is_key_wanted = True
 
-    def put(self, frame: FrameHandle, roles: Sequence[Role]) -> None:
-        self._roles = roles
-        self._newest.put(frame, "slow_downlink", time.monotonic())
-        self.encode_next()
+    def put(self, frame: FrameHandle) -> None:
+        """Any consumer may bring a frame. It is encoded once."""
+        if (capture := (frame.run, frame.sequence)) != self._last_put:
+            self._last_put = capture
+            self._newest.put(frame, "slow_downlink", time.monotonic())
+            self.encode_next()
 
     def encode_next(self) -> None:
         """Call it when a consumer may have become ready."""
@@ -69,7 +89,7 @@ class VideoRendition:
             if key := self._is_key_wanted and now - self._last_key > KEY_SECONDS:
                 self._is_key_wanted, self._last_key = False, now
             frame, self._is_busy = self._newest.take(), True
-            work = partial(_encode, self._number, self._codec, self._roles, budget, key)
+            work = partial(_encode, self._number, self._form.codec, roles_to_send(frame), budget, key)
             self._loop.when_done(self._encoders.submit(frame, work), partial(self._deliver, frame))
 
     def _deliver(self, frame: FrameHandle, result: Future[CodedFrame]) -> None:
@@ -83,6 +103,26 @@ class VideoRendition:
             for consumer in self.consumers.copy():
                 self._is_key_wanted |= not consumer.deliver(coded) and consumer.is_ready(frame.stream, now)
         self.encode_next()
+
+
+class Renditions(Output):
+    """Those that have a consumer."""
+
+    def __init__(self, loop: Loop, encoders: Encoders) -> None:
+        self._create = partial(VideoRendition, loop, encoders)
+        self._renditions: dict[Form, VideoRendition] = {}
+
+    def get(self, form: Form, period: float = USUAL_PERIOD) -> VideoRendition:
+        """`period` is for a new one, whose encoder states a frame rate before it has seen two frames."""
+        if form not in self._renditions:
+            self._renditions[form] = self._create(form, period)
+        return self._renditions[form]
+
+    def serves(self, form: Form, consumer: Consumer) -> bool:
+        return form in self._renditions and consumer in self._renditions[form].consumers
+
+    def tick(self, now: float) -> None:
+        self._renditions = {form: each for form, each in self._renditions.items() if each.consumers}
 
 
 def _encode(

@@ -1,6 +1,7 @@
 """The subscribers' port: who gets which stream, and in which form."""
 
 import time
+from dataclasses import replace
 
 from upsight_common.frames import main_role
 from upsight_common.limits import MAX_SUBSCRIBERS
@@ -12,7 +13,7 @@ from upsight_sink.ingest.port import Peer, Port
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.output import Output
-from upsight_sink.outputs.rendition import VideoRendition
+from upsight_sink.outputs.rendition import Form, Renditions, VideoRendition
 from upsight_sink.outputs.viewer import Viewer
 from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Statistics, Stream
@@ -30,13 +31,14 @@ class SubscriberServer(Output):
         authenticator: Authenticator,
         statistics: Statistics,
         encoders: Encoders,
+        renditions: Renditions,
         endpoint: str,
     ) -> None:
         self._port = Port(loop, authenticator, "viewer", endpoint, self)
         self._loop, self._statistics, self._encoders = loop, statistics, encoders
         self._viewers: dict[Peer, Viewer] = {}
         self._recent: dict[tuple[str, bool], tuple[FrameHandle, float]] = {}
-        self._renditions: dict[tuple[str, bool, Codec, Viewer | None], VideoRendition] = {}
+        self._renditions = renditions
 
     def open(self) -> None:
         self._port.open()
@@ -85,7 +87,6 @@ class SubscriberServer(Output):
     def tick(self, now: float) -> None:
         self._port.tick(now)
         self._recent = {key: kept for key, kept in self._recent.items() if now - kept[1] < RECENT_SECONDS}
-        self._renditions = {key: each for key, each in self._renditions.items() if each.consumers}
         for viewer in list(self._viewers.values()):
             viewer.tick(now)
 
@@ -105,29 +106,25 @@ class SubscriberServer(Output):
             )
 
     def _offer(self, viewers: list[Viewer], stream: Stream, frame: FrameHandle) -> None:
-        renditions: dict[VideoRendition, Viewer] = {}
+        renditions: set[VideoRendition] = set()
         for viewer in viewers:
             as_sent, codec = viewer.takes_as_sent(frame), viewer.peer.hello.codec
             if codec in VIDEO_CODECS and not as_sent:
                 viewer.follow(stream.name, rendition := self._rendition(viewer, stream, frame, codec))
-                renditions[rendition] = viewer
+                renditions.add(rendition)
                 continue
             viewer.follow(stream.name, None)
             if not viewer.deliver(frame.as_sent() if as_sent else frame) and viewer.is_ready(
                 stream.name, time.monotonic()
             ):
                 stream.request_key()
-        for rendition, viewer in renditions.items():
-            rendition.put(frame, viewer.roles(frame))
+        for rendition in renditions:
+            rendition.put(frame)
 
     def _rendition(self, viewer: Viewer, stream: Stream, frame: FrameHandle, codec: Codec) -> VideoRendition:
-        kind = stream.name, viewer.peer.hello.raw, codec
+        shared = Form(stream, codec, viewer.peer.hello.raw)
         width, height = frame.layouts[main_role(frame.layouts)].full_size
         # Each change costs a key frame, so one who shares goes on sharing down to half the rate.
-        is_sharing = (
-            shared := self._renditions.get((*kind, None))
-        ) is not None and viewer in shared.consumers
+        is_sharing = self._renditions.serves(shared, viewer)
         is_fast = viewer.peer.session.control.link_rate * (1 + is_sharing) > FAST_LINK * width * height
-        if (key := (*kind, None if is_fast else viewer)) not in self._renditions:
-            self._renditions[key] = VideoRendition(self._loop, self._encoders, codec, stream.dropped)
-        return self._renditions[key]
+        return self._renditions.get(shared if is_fast else replace(shared, owner=viewer))

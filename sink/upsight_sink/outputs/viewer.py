@@ -1,7 +1,6 @@
 """One subscriber: a queue for each stream, emptied as fast as its link allows."""
 
 import time
-from collections.abc import Sequence
 from concurrent.futures import Future
 from functools import partial
 
@@ -13,7 +12,7 @@ from upsight_common.transport.drops import FrameQueue, Ledger, longest_waiting, 
 from upsight_sink.ingest.port import Peer, Port
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
-from upsight_sink.outputs.rendition import VideoRendition
+from upsight_sink.outputs.rendition import VideoRendition, roles_to_send
 from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Statistics
 
@@ -37,9 +36,6 @@ class Viewer:
 
     def follows(self, stream: str) -> bool:
         return stream in self.peer.hello.streams if self.peer.hello.streams else self.peer.may_use(stream)
-
-    def roles(self, frame: FrameHandle) -> Sequence[Role]:
-        return ["enhanced"] if frame.treatment else list(frame.packets)
 
     def takes_as_sent(self, frame: FrameHandle) -> bool:
         hello = self.peer.hello
@@ -118,7 +114,7 @@ class Viewer:
                 codec, self._is_encoding = self.peer.hello.codec, True
                 stills = {
                     role: self._encoders.still(frame, role, codec or _usual_codec(frame, role))
-                    for role in self.roles(frame)
+                    for role in roles_to_send(frame)
                 }
                 self._send_when_encoded(frame, stills)
 

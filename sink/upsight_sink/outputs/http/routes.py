@@ -10,9 +10,12 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from upsight_sink.outputs.http.access import Access
+from upsight_sink.outputs.http.addresses import output_addresses
 from upsight_sink.outputs.http.gauges import Gauges
 from upsight_sink.outputs.http.images import Images
 from upsight_sink.outputs.http.metrics import Metrics
+from upsight_sink.outputs.http.video import Video
+from upsight_sink.settings import SinkSettings
 
 HUNG_SECONDS = 10.0
 MOST_REQUEST_BYTES = 128 << 10
@@ -28,7 +31,9 @@ _HEADERS = {
 }
 
 
-def application(access: Access, images: Images, gauges: Gauges, metrics: Metrics) -> web.Application:
+def application(
+    access: Access, images: Images, video: Video, gauges: Gauges, metrics: Metrics, settings: SinkSettings
+) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         await access.check(request)
@@ -41,7 +46,9 @@ def application(access: Access, images: Images, gauges: Gauges, metrics: Metrics
         plotted = request.query.get("history")
         return web.json_response(
             [
-                gauge.describe() | ({"history": list(gauge.samples)} if name == plotted else {})
+                gauge.describe()
+                | {"outputs": output_addresses(settings, name, request.host)}
+                | ({"history": list(gauge.samples)} if name == plotted else {})
                 for name, gauge in sorted(gauges.streams.copy().items())
             ]
         )
@@ -61,6 +68,7 @@ def application(access: Access, images: Images, gauges: Gauges, metrics: Metrics
         [
             web.get("/streams/{name}.jpg", images.snapshot),
             web.get("/streams/{name}.mjpg", images.mjpeg, allow_head=False),
+            web.get("/streams/{name}.ts", video.transport_stream, allow_head=False),
             web.post("/api/frames", images.batch),
             web.get("/api/streams", streams),
             web.get("/metrics", scrape),

@@ -10,6 +10,7 @@ from aiohttp.http import HttpProcessingError
 
 from upsight_common.errors import InputError
 from upsight_common.transport.address import Address, cause_of
+from upsight_sink.outputs.broadcast import Broadcasts
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.http.access import MAKE_PASSWORD, Access, read_certificate, read_password
 from upsight_sink.outputs.http.connections import HttpListener
@@ -18,6 +19,7 @@ from upsight_sink.outputs.http.gauges import Gauges
 from upsight_sink.outputs.http.images import Images
 from upsight_sink.outputs.http.metrics import Metrics
 from upsight_sink.outputs.http.routes import application
+from upsight_sink.outputs.http.video import Video
 from upsight_sink.outputs.output import Output
 from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.settings import SinkSettings
@@ -31,8 +33,10 @@ IDLE_SECONDS = 30
 class WebServer(Output):
     """Building one checks the settings, the password and the certificate, and opens no port."""
 
-    def __init__(self, settings: SinkSettings, statistics: Statistics, encoders: Encoders) -> None:
-        self._encoders = encoders
+    def __init__(
+        self, settings: SinkSettings, statistics: Statistics, encoders: Encoders, broadcasts: Broadcasts
+    ) -> None:
+        self._settings, self._encoders, self._broadcasts = settings, encoders, broadcasts
         self._statistics, self._place = statistics, settings.http
         # Nobody asked for the default address, so it gives way where it cannot be had.
         self._is_optional = "http" not in settings.model_fields_set
@@ -58,7 +62,8 @@ class WebServer(Output):
         statistics = self._statistics
         cache, gauges = FrameCache(statistics, self._encoders, events), Gauges(statistics)
         metrics = Metrics(statistics, cache)
-        app = application(Access(self._password), Images(statistics, cache, gauges), gauges, metrics)
+        images, video = Images(statistics, cache, gauges), Video(statistics, self._broadcasts)
+        app = application(Access(self._password), images, video, gauges, metrics, self._settings)
         app.middlewares.append(listener.admit)
         log.addFilter(_is_our_fault)
         self._runner = web.AppRunner(

@@ -12,6 +12,7 @@ from upsight_common.images import Image
 from upsight_common.media import stills
 from upsight_common.media.frame import Size, VideoFrame
 from upsight_common.media.packet import Packet
+from upsight_sink.outputs.card import card
 from upsight_sink.pipeline.handle import FrameHandle, VideoEncoders
 
 View: TypeAlias = Literal["enhanced", "low", "reference", "depth", "reference_use"]
@@ -53,13 +54,7 @@ def render(view: View, role: Role, size: Size, frame: Frame, encoders: VideoEnco
 
 @lru_cache(16)
 def notice(text: str, width: int, height: int) -> bytes:
-    """A card that stands in for an image, so that a player shows no frozen one."""
-    card = np.full((height, width, 3), 24, np.uint8)
-    font, size, weight = cv2.FONT_HERSHEY_SIMPLEX, width / 500, max(1, width // 300)
-    (across, up), _ = cv2.getTextSize(text, font, size, weight)
-    corner = (width - across) // 2, (height + up) // 2
-    cv2.putText(card, text, corner, font, size, (170, 170, 170), weight, cv2.LINE_AA)
-    return stills.encode(VideoFrame.of(card), "jpeg").data
+    return stills.encode(card(text, width, height), "jpeg").data
 
 
 def _paint_depth(depth: Depth) -> Image:
