@@ -1,9 +1,10 @@
 """The demo's processes: a sink and three nodes, started with the commands that a user would type."""
 
+import random
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,9 +23,14 @@ NODES = {"right": ["--view", "high"], "left": ["--blur", "1.0"], "noisy": ["--bl
 
 
 def free_addresses(count: int) -> list[str]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"tcp://127.0.0.1:{each.getsockname()[1]}" for each in sockets]
+    """Their ports are below those that the system gives to outgoing connections, so they stay free."""
+    addresses: list[str] = []
+    for port in random.SystemRandom().sample(range(20_000, 32_768), 100 * count):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            addresses.append(f"tcp://127.0.0.1:{port}")
+        if len(addresses) == count:
+            return addresses
+    raise UpsightError("no port of this machine is free")
 
 
 class Network:
