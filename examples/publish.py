@@ -13,7 +13,7 @@ name = sys.argv[2] if len(sys.argv) > 2 else "door"
 
 with upsight.Publisher(address, name) as camera:
     while True:
-        picture = np.full((120, 160, 3), 40, np.uint8)
-        cv2.putText(picture, time.strftime("%H:%M:%S"), (8, 70), cv2.FONT_HERSHEY_SIMPLEX, 1, (90, 220, 90))
-        camera.send(picture)
+        image = np.full((120, 160, 3), 40, np.uint8)
+        cv2.putText(image, time.strftime("%H:%M:%S"), (8, 70), cv2.FONT_HERSHEY_SIMPLEX, 1, (90, 220, 90))
+        camera.send(image)
         time.sleep(1 / 15)

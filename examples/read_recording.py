@@ -11,5 +11,5 @@ with Path(sys.argv[1]).open("rb") as file:
     topics = [
         each.topic for each in reader.get_summary().channels.values() if not each.topic.endswith("/frame")
     ]
-    for schema, channel, message, picture in reader.iter_decoded_messages(topics):
-        print(f"{message.log_time / 1e9:.3f}", channel.topic, schema.name, len(picture.data), "bytes")
+    for schema, channel, message, image in reader.iter_decoded_messages(topics):
+        print(f"{message.log_time / 1e9:.3f}", channel.topic, schema.name, len(image.data), "bytes")

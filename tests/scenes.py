@@ -45,7 +45,7 @@ def photograph(panels, view):
     """The image, and each pixel's depth along the camera's axis (NaN where there is nothing)."""
     y, x = np.indices(view.size[::-1], float)
     rays = np.einsum("ji,jhw->ihw", view.rotation, view.rays(x, y))
-    picture, depth = np.full(x.shape, 128, np.float32), np.full(x.shape, np.inf)
+    image, depth = np.full(x.shape, 128, np.float32), np.full(x.shape, np.inf)
     for panel in panels:
         axes = cv2.Rodrigues(np.array(panel.turn, float))[0].T
         origin, directions = axes @ (view.position - panel.centre), np.einsum("ij,jhw->ihw", axes, rays)
@@ -56,5 +56,5 @@ def photograph(panels, view):
         )
         hit = (u >= 0) & (u <= columns - 1) & (v >= 0) & (v <= rows - 1) & (reach > 0) & (reach < depth)
         shade = cv2.remap(panel.texture, np.where(hit, u, 0), np.where(hit, v, 0), cv2.INTER_LINEAR)
-        picture[hit], depth[hit] = shade[hit], reach[hit]
-    return quantize(picture), np.where(np.isfinite(depth), depth, np.nan).astype(np.float32)
+        image[hit], depth[hit] = shade[hit], reach[hit]
+    return quantize(image), np.where(np.isfinite(depth), depth, np.nan).astype(np.float32)

@@ -33,9 +33,9 @@ def quantize(values: Image, dtype: DTypeLike = np.uint8) -> Image:
     return rounded
 
 
-def psnr(picture: Image, truth: Image, border: int = 0) -> float:
+def psnr(image: Image, truth: Image, border: int = 0) -> float:
     """Peak signal-to-noise ratio in dB, leaving out `border` pixels on every side."""
     height, width = truth.shape[:2]
-    error = np.subtract(picture, truth, dtype=np.float32)[border : height - border, border : width - border]
-    mean_square = float(np.mean(np.square(error), dtype=np.float64)) / grey_level(picture) ** 2
+    error = np.subtract(image, truth, dtype=np.float32)[border : height - border, border : width - border]
+    mean_square = float(np.mean(np.square(error), dtype=np.float64)) / grey_level(image) ** 2
     return 10 * float(np.log10(255**2 / mean_square)) if mean_square else float("inf")

@@ -30,7 +30,7 @@ class Telling(Bicubic):
             while not (Path.home() / "go").exists():
                 time.sleep(0.02)
         high = super().restore(observation)
-        high.planes[0][0, 0] = int(os.environ["MACHINE"]), *divmod(os.getpid() % 65536, 256)
+        high.planes[0].flat[:3] = int(os.environ["MACHINE"]), *divmod(os.getpid() % 65536, 256)
         return high
 
 

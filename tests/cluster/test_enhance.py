@@ -16,9 +16,9 @@ from upsight_common.images import psnr, quantize
 PIECE_FRAMES = 150
 
 
-def write(folder, pictures):
+def write(folder, images):
     folder.mkdir()
-    for number, image in enumerate(pictures):
+    for number, image in enumerate(images):
         cv2.imwrite(str(folder / f"{number:03}.png"), image)
     return folder
 

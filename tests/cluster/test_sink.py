@@ -90,19 +90,19 @@ def test_streams_outlive_slow_starts_late_frames_and_a_node(machines, network):
     # Ray will not notice the loss within this test, and a start outlasts the wait for a sign of life.
     machines.start_cluster((1, 1), **TELLING, RAY_health_check_failure_threshold="10000", COMPILE_SECONDS="6")
     sink = machines.sink("--ray", machines.head, "--method", "telling", **PROGRAM)
-    pictures = {"a": noise_image(), "b": noise_image()}
-    publishers = {name: network.publisher(name, codec="raw") for name in pictures}
-    readers = {name: network.subscriber(name, codec="lossless") for name in pictures}
-    network.pump(lambda: [publishers[name].send(pictures[name]) for name in pictures], rate=10)
-    places = {name: place(readers[name].receive(PATIENCE)) for name in pictures}
+    images = {"a": noise_image(), "b": noise_image()}
+    publishers = {name: network.publisher(name, codec="raw") for name in images}
+    readers = {name: network.subscriber(name, codec="lossless") for name in images}
+    network.pump(lambda: [publishers[name].send(images[name]) for name in images], rate=10)
+    places = {name: place(readers[name].receive(PATIENCE)) for name in images}
     safe, doomed = sorted(places, key=places.get)
     assert [places[safe][0], places[doomed][0]] == [HEAD, HELPER]
 
-    pictures[doomed] = np.ones_like(noise_image())
+    images[doomed] = np.ones_like(noise_image())
     sink.wait_for("RuntimeError: too dark")
-    pictures[doomed] = np.full_like(noise_image(), 255)
+    images[doomed] = np.full_like(noise_image(), 255)
     wait_until(Path(machines.home, f"holding-{HELPER}").exists)
-    pictures[doomed] = noise_image()
+    images[doomed] = noise_image()
     # Another stream's frames are the clock: these take 5 s, for which the worker is slow but alive.
     start = readers[safe].receive(PATIENCE).sequence
     receive_until(readers[safe], lambda frame: frame.sequence > start + 50)

@@ -65,11 +65,11 @@ def assert_recovered(rig):
 )
 def test_pictures_of_two_resolutions_give_the_rig(tmp_path, pattern, arguments):
     for view in (SHARP, SMALL):
-        for number, picture in enumerate(shots(view), 5):
+        for number, image in enumerate(shots(view), 5):
             path = tmp_path / pattern.format(view.name, number)
             path.parent.mkdir(exist_ok=True)
             if (view, number) != (SMALL, 6):
-                cv2.imwrite(str(path), picture)
+                cv2.imwrite(str(path), image)
     result = calibrate(tmp_path, *arguments)
     assert "sharp and small: reprojection error 0." in result.stdout, result.stderr
     assert_recovered(read_rig(tmp_path / "rig.yaml"))
@@ -80,8 +80,8 @@ def test_two_running_cameras_give_the_rig_from_the_poses_that_are_held(tmp_path)
     for view in (SHARP, SMALL):
         codec = cv2.VideoWriter.fourcc(*"FFV1")
         video = cv2.VideoWriter(str(tmp_path / f"{view.name}.mkv"), codec, 5, view.size, False)
-        for picture in np.repeat(shots(view), 3, axis=0)[view is SMALL :]:
-            video.write(picture)
+        for image in np.repeat(shots(view), 3, axis=0)[view is SMALL :]:
+            video.write(image)
         video.release()
     result = calibrate(tmp_path, "sharp.mkv", "small.mkv", "--views", "8")
     assert "over 8 views" in result.stdout, result.stderr
@@ -109,15 +109,15 @@ def test_two_streams_of_a_sink_give_the_rig(network, tmp_path):
 
 def sightings(*cameras, board=None):
     found = Sightings(board or Board((9, 6), 0.025), [f"cam{index}" for index in range(len(cameras))])
-    for pictures in zip(*cameras, strict=True):
-        found.add(pictures)
+    for images in zip(*cameras, strict=True):
+        found.add(images)
     return found
 
 
 def test_a_charuco_board_may_be_partly_hidden():
-    covered = [picture.copy() for picture in shots(SHARP, True)]
-    for picture in covered[::2]:
-        picture[:, 380:] = 90
+    covered = [image.copy() for image in shots(SHARP, True)]
+    for image in covered[::2]:
+        image[:, 380:] = 90
     board = Board((9, 6), 0.025, "4x4_50")
     assert_recovered(solve(sightings(covered, shots(SMALL, True), board=board))[0])
 
@@ -128,7 +128,7 @@ def test_a_fisheye_lens():
 
 
 def test_a_camera_that_hangs_upside_down():
-    rig, _ = solve(sightings(shots(SHARP), [np.rot90(picture, 2).copy() for picture in shots(SMALL)]))
+    rig, _ = solve(sightings(shots(SHARP), [np.rot90(image, 2).copy() for image in shots(SMALL)]))
     assert_recovered(rig)
     assert rig.cameras[1].rotation[0, 0] < -0.99
 

@@ -11,15 +11,15 @@ from upsight_sink.sr.bicubic import bicubic
 
 def test_several_streams_without_loss_and_cancelling_loses_no_count(network):
     network.sink("--http", "off")
-    pictures = {"door": noise_image(1), "yard": noise_image(2)}
-    for name, image in (pictures | {"unwanted": noise_image(3)}).items():
+    images = {"door": noise_image(1), "yard": noise_image(2)}
+    for name, image in (images | {"unwanted": noise_image(3)}).items():
         network.camera(name, image, codec="lossless")
 
     async def main():
-        async with upsight.Subscriber(network.publish, *pictures, codec="lossless") as frames:
-            last, counts = {}, dict.fromkeys(pictures, 0)
+        async with upsight.Subscriber(network.publish, *images, codec="lossless") as frames:
+            last, counts = {}, dict.fromkeys(images, 0)
             async for frame in frames:
-                assert (frame.image == bicubic(pictures[frame.stream], 2)).all()
+                assert (frame.image == bicubic(images[frame.stream], 2)).all()
                 if frame.stream in last:
                     assert frame.sequence - last[frame.stream] - 1 == sum(frame.skipped.values())
                 last[frame.stream] = frame.sequence

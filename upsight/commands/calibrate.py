@@ -70,7 +70,7 @@ def calibrate(
     if output.exists() and not force:
         raise InputError(f"{output} exists: choose another --output, or add --force")
     pattern = Board(two_counts(board, "--board", "9x6"), square / 1000, charuco, marker and marker / 1000)
-    files = [] if sink else [found for text in cameras if (found := _pictures(text))]
+    files = [] if sink else [found for text in cameras if (found := _images(text))]
     if files and len(files) < len(cameras):
         raise InputError("give images for every camera, or videos and live sources for every camera")
     usual = cameras if sink else [f"cam{index}" for index in range(len(cameras))]
@@ -99,7 +99,7 @@ def calibrate(
     print(f"Wrote {output}")
 
 
-def _pictures(text: str) -> list[Path]:
+def _images(text: str) -> list[Path]:
     """The images of a folder or pattern; none if `text` is some other source."""
     from natsort import natsorted
 
@@ -150,12 +150,12 @@ def _watch(
 ) -> None:
     task = progress.add_task("", total=views)
     while len(sightings.views) < views:
-        pictures: list[Image] = []
+        images: list[Image] = []
         try:
-            pictures.extend(feed() for feed in feeds)
-            advice = sightings.offer(pictures)
+            images.extend(feed() for feed in feeds)
+            advice = sightings.offer(images)
         except TimeoutError:
-            advice = f"waiting for {sightings.names[len(pictures)]}"
+            advice = f"waiting for {sightings.names[len(images)]}"
         except EOFError:
             return
         progress.update(task, completed=len(sightings.views), description=f"{advice:40}")

@@ -37,9 +37,9 @@ class Judge:
 
     def side_by_side(self) -> Image:
         panels = []
-        for title, picture in self._last.items():
-            score = "" if title == "truth" else f", {psnr(picture, self._last['truth']):.1f} dB"
-            panel = cv2.copyMakeBorder(picture, 28, 2, 2, 2, cv2.BORDER_CONSTANT)
+        for title, image in self._last.items():
+            score = "" if title == "truth" else f", {psnr(image, self._last['truth']):.1f} dB"
+            panel = cv2.copyMakeBorder(image, 28, 2, 2, 2, cv2.BORDER_CONSTANT)
             label = f"{self._stream}: {title}{score}"
             cv2.putText(
                 panel, label, (8, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (255, 255, 255), 1, cv2.LINE_AA

@@ -63,9 +63,9 @@ class Show:
         ]
 
     def save(self, path: Path) -> None:
-        picture = np.vstack([judge.side_by_side() for judge in self._judges.values() if judge.count])
+        image = np.vstack([judge.side_by_side() for judge in self._judges.values() if judge.count])
         with replacing(path) as draft, naming(path):
-            draft.write_bytes(cv2.imencode(path.suffix, picture)[1].tobytes())
+            draft.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
 
     def _await_first(self, frames: Subscriber) -> Frame:
         said = None

@@ -37,9 +37,9 @@ class Board:
         down, across = np.divmod(np.arange(np.prod(self.corners)), self.corners[0])
         return np.array(np.stack([across, down, 0 * down], axis=1) * self.square, np.float32)
 
-    def find(self, picture: Image) -> Image | None:
+    def find(self, image: Image) -> Image | None:
         """(count, 2): each corner's pixel, NaN if it is hidden. None if the board is not there."""
-        grey = picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+        grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
         grey = grey if grey.dtype == np.uint8 else quantize(grey / grey_level(grey))
         return self._find_charuco(grey) if self.dictionary else self._find_chessboard(grey)
 

@@ -29,16 +29,16 @@ class Sightings:
     sizes: dict[str, Size] = field(default_factory=dict)
     _previous: View | None = None
 
-    def add(self, pictures: Sequence[Image | None]) -> None:
+    def add(self, images: Sequence[Image | None]) -> None:
         """Take the images of one instant, in the order of `names`."""
-        self.views.append(self._find(pictures))
+        self.views.append(self._find(images))
 
-    def offer(self, pictures: Sequence[Image]) -> str:
+    def offer(self, images: Sequence[Image]) -> str:
         """Take frames of running cameras if they are worth it, and say what the user should do next.
 
         A board that stands still is sharp, and in the same place however far apart the cameras' clocks are.
         """
-        view, previous = self._find(pictures), self._previous
+        view, previous = self._find(images), self._previous
         self._previous = view
         if blind := [name for name, corners in zip(self.names, view, strict=True) if corners is None]:
             return f"show the whole board to {' and '.join(blind)}"
@@ -49,13 +49,13 @@ class Sightings:
         self.views.append(view)
         return "move and tilt the board"
 
-    def _find(self, pictures: Sequence[Image | None]) -> View:
-        for name, picture in zip(self.names, pictures, strict=True):
-            if picture is not None:
-                size = picture.shape[1], picture.shape[0]
+    def _find(self, images: Sequence[Image | None]) -> View:
+        for name, image in zip(self.names, images, strict=True):
+            if image is not None:
+                size = image.shape[1], image.shape[0]
                 if self.sizes.setdefault(name, size) != size:
                     raise InputError(f"the images of {name} differ in size: {self.sizes[name]} and {size}")
-        return tuple(None if picture is None else self.board.find(picture) for picture in pictures)
+        return tuple(None if image is None else self.board.find(image) for image in images)
 
     def _movement(self, view: View, other: View) -> float:
         most = 0.0

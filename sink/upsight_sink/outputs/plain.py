@@ -1,4 +1,4 @@
-"""The plain port: frames for any stock SUB socket on this machine, with no handshake and no credit."""
+"""The plain port: frames for any stock SUB socket on this machine, with no handshake and no flow control."""
 
 import time
 from concurrent.futures import Future
