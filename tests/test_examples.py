@@ -3,6 +3,7 @@ import sys
 from contextlib import closing
 
 import cv2
+import numpy as np
 import pytest
 
 from harness.http_sink import HttpSink
@@ -17,7 +18,9 @@ EXAMPLES = ROOT / "examples"
 def site(tmp_path_factory):
     with closing(Network(tmp_path_factory.mktemp("examples"))) as network:
         (plain,) = free_addresses(1)
-        site = HttpSink(network, "--plain", plain)
+        cameras = "cam0=[50 0 15.5; 0 50 11.5; 0 0 1]\ncam1=[50 0 15.5; 0 50 11.5; 0 0 1]"
+        (network.folder / "calib.txt").write_text(f"{cameras}\nbaseline=100\nwidth=32\nheight=24")
+        site = HttpSink(network, "--plain", plain, settings='streams.left.calibration = "calib.txt"')
         site.plain = plain
         for name in "door", "yard":
             network.start(sys.executable, EXAMPLES / "publish.py", network.listen, name)
@@ -48,6 +51,14 @@ def test_subscribe(site, run, tmp_path):
 
 def test_subscribe_async(site, run):
     run("subscribe_async.py", site.network.publish, ends=False).wait_for("door", 2).wait_for("yard", 2)
+
+
+def test_perception(site, run, network):
+    camera = network.publisher("left", site.network.listen, depth_unit="disparity")
+    disparity = np.full((24, 32), 5, np.float32)
+    network.pump(lambda: camera.send(noise_image(), np.zeros((48, 64, 3), np.uint8), disparity))
+    example = run("perception.py", site.network.publish, 0.1, ends=False)
+    example.wait_for("x 0.01 y 0.01 z 2.00, with a reference of (48, 64, 3)")
 
 
 def test_plain_subscriber(site, run):

@@ -80,6 +80,8 @@ class FrameInfo:
     """Of the LR frame, if the node declares it: in pixels of an image `scale` times as large."""
     scale: int | None = field(default=None, kw_only=True)
     treatment: Treatment | None = field(default=None, kw_only=True)
+    intrinsics: tuple[float, ...] | None = field(default=None, kw_only=True)
+    """The enhanced frame's camera matrix, row by row, for a subscriber that asked."""
     skipped: Mapping[Reason, int] = field(default_factory=dict, kw_only=True)
     """How many frames were dropped just before this one, and why."""
 
@@ -141,6 +143,11 @@ class Frame(FrameInfo):
         """That of the LR frame, or else that of the reference."""
         track = self.tracks.get("low_depth") or self.tracks.get("high_depth")
         return track.to_depth() if track else None
+
+    @property
+    def camera_matrix(self) -> Image | None:
+        """3 x 3, in pixels of `image`, with the first one's centre at (0, 0) as in OpenCV."""
+        return None if self.intrinsics is None else np.reshape(self.intrinsics, (3, 3))
 
 
 def main_role(tracks: Mapping[Role, object]) -> Role:

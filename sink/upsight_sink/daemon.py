@@ -47,7 +47,7 @@ class Sink:
         renditions = Renditions(self._loop, self._encoders)
         broadcasts = Broadcasts(self._loop, self._encoders, renditions, statistics, settings)
         self._subscribers = SubscriberServer(
-            self._loop, authenticator, statistics, self._encoders, renditions, settings.publish
+            self._loop, authenticator, statistics, self._encoders, renditions, settings
         )
         self._outputs += [
             renditions,

@@ -41,6 +41,8 @@ class Stream:
     round_trip: float | None = None
     last_arrival: float = -math.inf
     """By `time.monotonic`."""
+    is_depth_wanted: bool = False
+    """By any subscriber."""
     explain_until: float = -math.inf
     """The one field that the HTTP thread writes: it keeps this ahead while a client wants `reference_use`."""
 

@@ -64,6 +64,12 @@ def test_a_local_cluster_is_closed_and_gives_what_the_threads_give(machines, net
     url = "http://127.0.0.1:5550/streams/bare.jpg?view=reference_use"
     fetch = f"{sys.executable} -c '{FETCH}' '{url}'"
     wait_until(lambda: machines.inside("head", fetch, check=False).stdout.startswith("ffd8"), "reference_use")
+    for codec in "jpeg", "h264":
+        reader = network.subscriber("bare", codec=codec, include=("reference", "depth"))
+        frame = receive_until(reader, lambda frame: frame.depth)
+        assert (frame.depth.unit, frame.reference.shape) == ("disparity", sharp.shape)
+    player = "ffprobe -v error -analyzeduration 1 -show_streams http://127.0.0.1:5550/streams/bare.ts"
+    assert "width=240" in machines.inside("head", player).stdout
     stop()
 
     ports = [line.split()[4] for line in machines.inside("head", "ss -Htuln").stdout.splitlines()]

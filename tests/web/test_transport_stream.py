@@ -20,10 +20,10 @@ from upsight_sink.outputs.player import MOST_BACKLOG, Player
 from upsight_sink.sr.bicubic import bicubic
 
 
-def moving(network, name, shape=(48, 64, 3), rate=15, **options):
+def moving(network, name, shape=(48, 64, 3), rate=15, clock=time.time, **options):
     """Returns what stops it."""
     camera = network.publisher(name, **options)
-    stop = network.pump(lambda: camera.send(panning(camera.captured, shape)), rate)
+    stop = network.pump(lambda: camera.send(panning(camera.captured, shape), captured_at=clock()), rate)
     return lambda: (stop(), camera.close())
 
 
@@ -58,7 +58,7 @@ def test_a_player_gets_the_enhanced_frames_at_their_capture_times_with_regular_k
     assert np.ptp(offsets) < 0.03
 
 
-def test_a_player_outlasts_an_outage_a_restart_and_a_change_of_size(site, cameras):
+def test_a_player_outlasts_an_outage_a_restart_and_a_change_of_size_and_clock(site, cameras):
     stop = moving(cameras, "moody")
     site.await_frames("moody")
     frames, seen = watch(cameras, site, "moody"), []
@@ -73,7 +73,7 @@ def test_a_player_outlasts_an_outage_a_restart_and_a_change_of_size(site, camera
     until(lambda frame: len(seen) > 5)
     stop()
     assert until(is_card).width == 128
-    moving(cameras, "moody", (64, 96, 3))
+    moving(cameras, "moody", (64, 96, 3), clock=time.monotonic)
     until(lambda frame: frame.width == 192 and not is_card(frame))
     count = len(seen)
     until(lambda frame: len(seen) > count + 10)

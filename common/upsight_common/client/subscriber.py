@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, TypeAlias, get_args
 
 from upsight_common.client.inbox import ClosedError, Inbox
 from upsight_common.errors import InputError
@@ -16,6 +17,8 @@ from upsight_common.media.packet import VIDEO_CODECS, Codec
 from upsight_common.transport import wire
 from upsight_common.transport.dialer import Dialer
 from upsight_common.transport.target import Target, read_key
+
+Extra: TypeAlias = Literal["reference", "depth", "camera_matrix"]
 
 
 class Subscriber:
@@ -30,6 +33,10 @@ class Subscriber:
     the nodes sent them. `codec="lossless"` gives the sink's exact pixels, and `codec="h264"` suits a thin
     link; by default enhanced frames come as JPEG, and others as the node encoded them.
 
+    `include` names the attributes that enhanced frames are to have besides `image`: `reference`, the one
+    that it was paired with; `depth`, its node's or else the disparity that the sink found; and
+    `camera_matrix`, from the rig's calibration. Each is None in a frame for which the sink has none.
+
     Under asyncio, use `async with`, `async for` and `receive_async`.
     """
 
@@ -40,8 +47,9 @@ class Subscriber:
         key: str | Path | None = None,
         codec: Codec | None = None,
         raw: bool = False,
+        include: Extra | Iterable[Extra] = (),
     ) -> None:
-        hello = viewer_hello(streams, raw, codec)
+        hello = viewer_hello(streams, raw, codec, include)
         self.streams = hello.streams
         self.dropped = Counter[Reason]()
         """The frames that did not reach the reader, wherever they fell, by reason."""
@@ -125,9 +133,18 @@ class Subscriber:
         return f"{', '.join(self.streams) or 'every stream'} is offline"
 
 
-def viewer_hello(streams: Iterable[str], raw: bool, codec: Codec | None) -> wire.Hello:
+def viewer_hello(
+    streams: Iterable[str], raw: bool, codec: Codec | None, include: Extra | Iterable[Extra] = ()
+) -> wire.Hello:
     names = tuple(dict.fromkeys(map(check_name, streams)))
     if len(names) > MAX_STREAMS:
         raise InputError(f"a sink has at most {MAX_STREAMS} streams: name none to get them all")
     codec = None if codec is None else check_codec(codec)
-    return wire.Hello(role="viewer", streams=names, raw=bool(raw), codec=codec, decodes=VIDEO_CODECS)
+    extras = tuple(dict.fromkeys([include] if isinstance(include, str) else include))
+    if unknown := [extra for extra in extras if extra not in get_args(Extra)]:
+        raise InputError(f"include takes {', '.join(get_args(Extra))}, not {unknown[0]!r:.40}")
+    if extras and raw:
+        raise InputError("include is for enhanced frames: a raw frame has all that its node sent")
+    return wire.Hello(
+        role="viewer", streams=names, raw=bool(raw), codec=codec, decodes=VIDEO_CODECS, include=extras
+    )

@@ -123,4 +123,4 @@ def _shortened(frame: CodedFrame, stamp: wire.Stamp, context: _Context) -> list[
 
 def _constants(frame: CodedFrame) -> object:
     parts = [(role, packet.codec, packet.layout) for role, packet in frame.packets.items()]
-    return frame.run, frame.blur, frame.scale, frame.treatment is None, parts
+    return frame.run, frame.blur, frame.scale, frame.treatment is None, frame.intrinsics, parts

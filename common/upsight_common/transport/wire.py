@@ -60,6 +60,8 @@ class Hello(_Fields):
     codec: Codec | None = None
     decodes: Annotated[tuple[Word, ...], Field(max_length=16)] = ()
     """The video codecs that a viewer takes as their nodes sent them."""
+    include: Annotated[tuple[Word, ...], Field(max_length=16)] = ()
+    """What a viewer wants with each enhanced frame."""
     probe: bool = False
 
 
@@ -123,6 +125,7 @@ class _FrameHeader(_Stamped):
     blur: Annotated[float, Field(ge=0, le=100)] | None = None
     scale: Literal[1, 2, 3, 4] | None = None
     treatment: Treatment | None = None
+    camera_matrix: Annotated[tuple[float, ...], Field(min_length=9, max_length=9)] | None = None
     skipped: dict[Word, Count] = Field(default_factory=dict)
 
 
@@ -219,7 +222,7 @@ def _frame_fields(frame: CodedFrame, now: float) -> dict[str, Any]:
         "scale": frame.scale,
         "treatment": frame.treatment and vars(frame.treatment),
         "skipped": dict(frame.skipped),
-    }
+    } | ({"camera_matrix": frame.intrinsics} if frame.intrinsics else {})
 
 
 def _part_fields(role: Role, packet: Packet) -> dict[str, Any]:
@@ -273,6 +276,7 @@ def _frame(header: _FrameHeader, parts: Sequence[bytes]) -> CodedFrame:
         blur=header.blur,
         scale=header.scale,
         treatment=header.treatment,
+        intrinsics=header.camera_matrix,
         skipped=known_reasons(header.skipped, header.sequence),
     )
 

@@ -34,6 +34,8 @@ FULL_HD_BITRATE = 2e6
 FILL_SECONDS, CARD_SECONDS, START_SECONDS = 2.0, 1.0, 0.4
 """The longest silence while online, while offline, and for a new player. Frigate hangs up after 5 s."""
 LEAST_STEP = 0.002
+MOST_LATENCY = 10.0
+"""A capture time that is older, or lies ahead, is on a clock of its own, as a replayed data set's are."""
 
 _UNKNOWN = Layout(640, 480, "yuv420p")
 
@@ -117,7 +119,7 @@ class _Broadcast:
         self._rendition: VideoRendition | None = None
         self._is_in_step = False
         """Whether the players have had the rendition's last packet."""
-        self._sent, self._latency = time.monotonic(), 0.0
+        self._sent, self._latency, self._shift = time.monotonic(), 0.0, 0.0
         self._time = self._key_time = -math.inf
         self._filler: tuple[object, Future[list[Packet]]] | None = None
 
@@ -152,7 +154,9 @@ class _Broadcast:
         packet, now = frame.packets[main_role(frame.packets)], time.monotonic()
         if not (self._is_in_step or packet.key):
             return False
-        self._is_in_step, self._latency = True, max(now - frame.moment, 0)
+        if not -1 < now - frame.moment - self._shift < MOST_LATENCY:
+            self._shift = now - frame.moment - self._latency
+        self._is_in_step, self._latency = True, now - frame.moment - self._shift
         self._send(packet, now)
         return self._time + 1.5 * self._source.newest.period < self._key_time + KEY_INTERVAL
 

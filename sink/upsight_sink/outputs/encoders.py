@@ -47,6 +47,7 @@ class Encoders:
         if (packet := frame.packets.get(role)) and (packet.codec == codec or packet.layout.depth):
             (ready := Future[Packet]()).set_result(packet)
             return ready
+        codec = "lossless" if frame.layouts[role].depth else codec
         return self.once(frame, (role, codec), partial(_encode_still, role, codec))
 
     def close(self) -> None:

@@ -41,12 +41,15 @@ class Form:
     stream: Stream
     codec: Codec
     raw: bool = False
+    extras: tuple[Role, ...] = ()
     owner: Hashable = None
     """The consumer, if its link is too slow to share."""
 
 
-def roles_to_send(frame: FrameHandle) -> Sequence[Role]:
-    return ["enhanced"] if frame.treatment else list(frame.packets)
+def roles_to_send(frame: FrameHandle, extras: Sequence[Role]) -> Sequence[Role]:
+    if not frame.treatment:
+        return list(frame.packets)
+    return ["enhanced", *(role for role in extras if role in frame.layouts)]
 
 
 class VideoRendition:
@@ -89,7 +92,8 @@ class VideoRendition:
             if key := self._is_key_wanted and now - self._last_key > KEY_SECONDS:
                 self._is_key_wanted, self._last_key = False, now
             frame, self._is_busy = self._newest.take(), True
-            work = partial(_encode, self._number, self._form.codec, roles_to_send(frame), budget, key)
+            roles = roles_to_send(frame, self._form.extras)
+            work = partial(_encode, self._number, self._form.codec, roles, budget, key)
             self._loop.when_done(self._encoders.submit(frame, work), partial(self._deliver, frame))
 
     def _deliver(self, frame: FrameHandle, result: Future[CodedFrame]) -> None:

@@ -12,10 +12,12 @@ from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.port import Peer, Port
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.intrinsics import Intrinsics
 from upsight_sink.outputs.output import Output
 from upsight_sink.outputs.rendition import Form, Renditions, VideoRendition
 from upsight_sink.outputs.viewer import Viewer
 from upsight_sink.pipeline.handle import FrameHandle
+from upsight_sink.settings import SinkSettings
 from upsight_sink.statistics import Statistics, Stream
 
 RECENT_SECONDS = 0.5
@@ -32,9 +34,10 @@ class SubscriberServer(Output):
         statistics: Statistics,
         encoders: Encoders,
         renditions: Renditions,
-        endpoint: str,
+        settings: SinkSettings,
     ) -> None:
-        self._port = Port(loop, authenticator, "viewer", endpoint, self)
+        self._port = Port(loop, authenticator, "viewer", settings.publish, self)
+        self._intrinsics = Intrinsics(settings)
         self._loop, self._statistics, self._encoders = loop, statistics, encoders
         self._viewers: dict[Peer, Viewer] = {}
         self._recent: dict[tuple[str, bool], tuple[FrameHandle, float]] = {}
@@ -51,7 +54,8 @@ class SubscriberServer(Output):
         return f"the sink is at its limit of {MAX_SUBSCRIBERS} subscribers" if full else None
 
     def joined(self, peer: Peer) -> None:
-        viewer = self._viewers[peer] = Viewer(peer, self._port, self._loop, self._encoders, self._statistics)
+        viewer = Viewer(peer, self._port, self._loop, self._encoders, self._statistics, self._intrinsics)
+        self._viewers[peer] = viewer
         self._statistics.subscribers = len(self._viewers)
         for stream in self._statistics.streams.values():
             if stream.online and viewer.follows(stream.name):
@@ -74,6 +78,11 @@ class SubscriberServer(Output):
         self._statistics.subscribers = len(self._viewers)
 
     def arrived(self, frame: FrameHandle) -> None:
+        if stream := self._statistics.streams.get(frame.stream):
+            viewers = self._viewers.values()
+            stream.is_depth_wanted = any(
+                "low_depth" in each.extras and each.follows(stream.name) for each in viewers
+            )
         self._broadcast(frame, raw=True)
 
     def finished(self, frame: FrameHandle) -> None:
@@ -122,7 +131,7 @@ class SubscriberServer(Output):
             rendition.put(frame)
 
     def _rendition(self, viewer: Viewer, stream: Stream, frame: FrameHandle, codec: Codec) -> VideoRendition:
-        shared = Form(stream, codec, viewer.peer.hello.raw)
+        shared = Form(stream, codec, viewer.peer.hello.raw, viewer.extras)
         width, height = frame.layouts[main_role(frame.layouts)].full_size
         # Each change costs a key frame, so one who shares goes on sharing down to half the rate.
         is_sharing = self._renditions.serves(shared, viewer)

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 
 from upsight_common.frames import CodedFrame, Role
@@ -12,6 +13,7 @@ from upsight_common.transport.drops import FrameQueue, Ledger, longest_waiting, 
 from upsight_sink.ingest.port import Peer, Port
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
+from upsight_sink.outputs.intrinsics import Intrinsics
 from upsight_sink.outputs.rendition import VideoRendition, roles_to_send
 from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Statistics
@@ -20,15 +22,26 @@ WIDEST_LEAST_WINDOW = 8
 MOST_BACKLOG = 1.0
 """Seconds for which video may wait. Then it goes on at a key frame."""
 
+_EXTRAS: dict[str, Role] = {"reference": "high", "depth": "low_depth"}
+
 
 class Viewer:
     """A queue holds packets, or else the newest frame, which is encoded as a still when its turn comes."""
 
     def __init__(
-        self, peer: Peer, port: Port, loop: Loop, encoders: Encoders, statistics: Statistics
+        self,
+        peer: Peer,
+        port: Port,
+        loop: Loop,
+        encoders: Encoders,
+        statistics: Statistics,
+        intrinsics: Intrinsics,
     ) -> None:
         self.peer, self._port, self._loop, self._encoders = peer, port, loop, encoders
         self._streams = statistics.streams
+        include = peer.hello.include
+        self.extras = tuple(role for word, role in _EXTRAS.items() if word in include)
+        self._intrinsics = intrinsics if "camera_matrix" in include else None
         self.renditions: dict[str, VideoRendition] = {}
         self._queues: dict[str, FrameQueue[CodedFrame | FrameHandle]] = {}
         self._failures: dict[str, Ledger] = {}
@@ -109,12 +122,12 @@ class Viewer:
             and self._may_send(queue.peek().is_video, time.monotonic())
         ):
             if isinstance(frame := queue.take(), CodedFrame):
-                self._port.send(self.peer, self._failures[frame.stream].pass_on(frame))
+                self._transmit(self._failures[frame.stream].pass_on(frame))
             else:
                 codec, self._is_encoding = self.peer.hello.codec, True
                 stills = {
                     role: self._encoders.still(frame, role, codec or _usual_codec(frame, role))
-                    for role in roles_to_send(frame)
+                    for role in roles_to_send(frame, self.extras)
                 }
                 self._send_when_encoded(frame, stills)
 
@@ -133,7 +146,12 @@ class Viewer:
             failures.drop(frame, reason_for(error))
         else:
             packets = {role: still.result() for role, still in stills.items()}
-            self._port.send(self.peer, failures.pass_on(CodedFrame(**frame.info(), packets=packets)))
+            self._transmit(failures.pass_on(CodedFrame(**frame.info(), packets=packets)))
+
+    def _transmit(self, frame: CodedFrame) -> None:
+        if (intrinsics := self._intrinsics.of(frame) if self._intrinsics else None) != frame.intrinsics:
+            frame = replace(frame, intrinsics=intrinsics)
+        self._port.send(self.peer, frame)
 
 
 def _usual_codec(frame: FrameHandle, role: Role) -> Codec:

@@ -16,6 +16,7 @@ from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.frame import Layout, VideoFrame
+from upsight_sink.pipeline.disparity import disparity_from
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import most_blur
@@ -69,12 +70,13 @@ class Restorer:
         explain: bool = False,
         low_depths: Sequence[Depth | None] = (),
         method: str | None = None,
+        find_disparity: bool = False,
     ) -> Frame:
         """The frame with its `enhanced` track, and with the first reference that went into that.
 
         `references` has a place for each stream that the settings name; with none, `frame` is its own.
         `low_depths`, one for each reference, take the place of the frame's own depth, and `method` that of
-        the settings.
+        the settings. With `find_disparity`, a frame that has no depth of its own gets what matching found.
         """
         started, low = time.perf_counter(), frame.tracks["low"]
         scale, shrink = scale or self.scale_for(frame, references), low.layout.shrink
@@ -95,6 +97,8 @@ class Restorer:
             tracks |= {role: view.tracks[role] for role in REFERENCE_ROLES if role in view.tracks}
         if result.reference_use is not None:
             tracks["reference_use"] = VideoFrame.of(result.reference_use)
+        if find_disparity and "low_depth" not in tracks and (flow := enhancer.reference_flow()) is not None:
+            tracks["low_depth"] = VideoFrame.of_depth(disparity_from(flow, shrink * scale))
         treatment = replace(
             result.report,
             scale=scale,

@@ -163,7 +163,8 @@ class Scheduler:
         references = [
             cursor.advance(view) if view else None for view, (_, cursor) in zip(views, others, strict=True)
         ]
-        job = Job(own.advance(frame), references, now < lane.stream.explain_until, lane.overload.is_on(now))
+        explain, is_overloaded = now < lane.stream.explain_until, lane.overload.is_on(now)
+        job = Job(own.advance(frame), references, explain, is_overloaded, lane.stream.is_depth_wanted)
         self._loop.when_done(self._pool.submit(job), partial(self._finish, lane, frame, now))
 
     def _finish(self, lane: _Lane, frame: CodedFrame, started: float, result: Future[Restored]) -> None:

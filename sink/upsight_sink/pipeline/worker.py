@@ -33,6 +33,7 @@ class Job:
     references: Sequence[Sequence[CodedFrame] | None]
     explain: bool = False
     is_overloaded: bool = False
+    find_disparity: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ class StreamWorker:
         method = "bicubic" if is_hurried else None
         try:
             self._reserve(size[0] * size[1] * scale**2)
-            restored = self._restorer.restore(frame, references, scale, job.explain, method=method)
+            restored = self._restorer.restore(
+                frame, references, scale, job.explain, method=method, find_disparity=job.find_disparity
+            )
         except MemoryError:
             self._restorer, self._most_pixels = self._create_restorer(), 0
             raise DroppedError(

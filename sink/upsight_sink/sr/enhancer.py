@@ -126,6 +126,11 @@ class Enhancer:
         with self._lock:
             return self._method.reference_use()
 
+    def reference_flow(self) -> Image | None:
+        """From each LR pixel of the last frame to the first reference: (2, height, width), in LR pixels."""
+        with self._lock:
+            return self._method.reference_flow()
+
     def warm_up(self) -> None:
         """Compile or load this method's kernels for 8-bit frames of every scale, so that no frame waits."""
         scene = cv2.resize(

@@ -64,6 +64,9 @@ class Method(ABC):
     def reference_use(self) -> Image | None:
         return None
 
+    def reference_flow(self) -> Image | None:
+        return None
+
 
 def most_blur(method: str, scale: int) -> float:
     """In output pixels. The networks have seen no more; the papers' bound only keeps the taps finite."""

@@ -35,6 +35,8 @@ class Guide:
     def __init__(self, workers: Workers, thorough: bool, realign: bool = True) -> None:
         self._workers, self._scratch = workers, Scratch()
         self._matcher, self._aligner = Matcher(workers, thorough), Aligner(wait=0 if realign else math.inf)
+        self.flow: Image | None = None
+        """The last steady one, unless the reference was unrelated, or had to be turned or moved first."""
 
     def reset(self) -> None:
         self._matcher.reset()
@@ -45,7 +47,7 @@ class Guide:
     ) -> Advice:
         """`luma` is the LR frame's plane, with `noise` left in it; `taps` are those of its upscaler."""
 
-        def judge(match: Match, way: str) -> Advice:
+        def judge(match: Match, way: str, is_in_place: bool) -> Advice:
             def candidate(name: str) -> Candidate:
                 flow = match.steady if name == "steady" else match.fitted
                 return create_candidate(
@@ -53,7 +55,9 @@ class Guide:
                 )
 
             steady, fitted = self._workers.map(candidate, ("steady", "fitted"))
-            return Advice((steady, fitted), agreement(luma, fitted.seen, float(noise)), way == "depth")
+            advice = Advice((steady, fitted), agreement(luma, fitted.seen, float(noise)), way == "depth")
+            self.flow = match.steady if is_in_place and advice.is_related else None
+            return advice
 
         grey, size, tried = _grey_bytes(reference.pixels), size_of(luma), []
         if reference.has_geometry:
@@ -61,12 +65,13 @@ class Guide:
             if reference.cameras:
                 sharp, flow = rescale(sharp, flow, degradation.scale)
             if match := self._matcher.from_geometry(luma, with_border(sharp), flow, degradation, noise):
-                tried.append(judge(match, "depth"))
+                tried.append(judge(match, "depth", sharp is grey))
                 if tried[0].agreement >= _GOOD:
                     return tried[0]
 
         def search(way: str, sharp: Image) -> Advice:
-            return judge(self._matcher.from_pictures(luma, with_border(sharp), degradation, noise), way)
+            match = self._matcher.from_pictures(luma, with_border(sharp), degradation, noise)
+            return judge(match, way, way == "search" and self._aligner.transform is None)
 
         found = search("search", self._aligner.apply(grey, size, degradation.scale))
         if found.agreement < _GOOD and (other := self._aligner.reconsider(luma, grey, degradation.scale)):

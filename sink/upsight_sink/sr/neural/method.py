@@ -16,7 +16,7 @@ from upsight_sink.sr.neural.history import LEAST_NOISE, History, load_kernels
 from upsight_sink.sr.neural.linear import upscaler_taps
 from upsight_sink.sr.neural.network import arranged_layers, conditions, tuned_network
 from upsight_sink.sr.neural.painting import Brush, Painter, View, use_of
-from upsight_sink.sr.neural.planes import Scratch
+from upsight_sink.sr.neural.planes import Scratch, interior
 from upsight_sink.sr.neural.rendering import Rendering, render
 from upsight_sink.sr.neural.transfer import CANDIDATES, blend, groups_per_candidate
 from upsight_sink.sr.noise import Noise
@@ -80,6 +80,10 @@ class Neural(Method):
 
     def reference_use(self) -> Image | None:
         return None if self._mixed is None else quantize(use_of(self._mixed) * 255)
+
+    def reference_flow(self) -> Image | None:
+        flow = None if self._mixed is None else self._guides[0].flow
+        return None if flow is None else interior(flow).copy()
 
     def _first_focus(self, observation: Observation) -> Focus:
         """It matches the frame until the blur settles. After that, each frame's match serves the next."""
