@@ -19,6 +19,8 @@ class Stream:
     request_key: Callable[[], None]
     """Asks the node for a key frame. It is safe from any thread, and may be called for every frame."""
     history: PacketHistory = field(default_factory=lambda: PacketHistory(256, 16 << 20))
+    connected: bool = False
+    """Whether it has a node, which may yet send nothing."""
     online: bool = False
     failure: str | None = None
     """Why its frames are not being restored."""

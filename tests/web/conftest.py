@@ -6,11 +6,18 @@ from harness.http_sink import HttpSink
 from harness.network import Network
 from tests import borrower
 
+SETTINGS = """
+[streams.guided]
+method = "borrower"
+[streams.widow]
+references = "never"
+"""
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with closing(Network(tmp_path_factory.mktemp("site"))) as network:
-        site = HttpSink(network, settings='[streams.guided]\nmethod = "borrower"', program=borrower.PROGRAM)
+        site = HttpSink(network, settings=SETTINGS, program=borrower.PROGRAM)
         yield site
         assert "Traceback" not in site.sink.log
 

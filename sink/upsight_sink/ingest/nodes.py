@@ -92,11 +92,11 @@ class NodeServer:
         feed = self._feeds.get(name) or self._create(name)
         if feed.node:
             self.port.dismiss(feed.node, f"a newer connection has taken over {name}")
-        feed.node = peer
+        feed.node, feed.stream.connected = peer, True
 
     def left(self, peer: Peer) -> None:
         feed = self._feeds[peer.hello.streams[0]]
-        feed.node = None
+        feed.node, feed.stream.connected = None, False
         self._set_online(feed, False, "its node has gone")
 
     def received(self, peer: Peer, message: wire.Message, size: int) -> None:

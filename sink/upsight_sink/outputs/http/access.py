@@ -68,7 +68,7 @@ class Access:
     async def check(self, request: web.Request) -> None:
         """Raise the refusal, if there is one."""
         # A page can point its own name at 127.0.0.1, but then that name is the Host.
-        if self._digest is None and not _is_loopback(request.host):
+        if self._digest is None and not is_loopback(request.host):
             raise web.HTTPForbidden(
                 text="Without a password this sink answers only to localhost and 127.0.0.1. "
                 "To reach it by another name, set password_file.\n"
@@ -117,7 +117,7 @@ def _basic_password(request: web.Request) -> bytes | None:
         return None
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     """At any port, since a tunnel may have moved it."""
     try:
         return Address.parse(re.sub(r":\d+$", "", host) + ":80").is_local

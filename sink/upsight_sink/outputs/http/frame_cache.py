@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -22,6 +22,8 @@ from upsight_sink.statistics import Statistics, Stream
 Found = TypeVar("Found")
 
 EXPLAIN_SECONDS = 2.0
+KEPT_FRAMES = 4
+"""A console shows one frame while it decodes a second and fetches a third."""
 
 
 @dataclass(eq=False)
@@ -41,6 +43,7 @@ class FrameCache(Output):
     def __init__(self, statistics: Statistics, encoders: Encoders, events: asyncio.AbstractEventLoop) -> None:
         self.frames: dict[str, CachedFrame] = {}
         """Of the streams that are online, and not failing."""
+        self._kept: dict[str, deque[CachedFrame]] = {}
         self.rendered = Counter[View]()
         self._statistics, self._events = statistics, events
         self._waiting: set[asyncio.Event] = set()
@@ -57,6 +60,11 @@ class FrameCache(Output):
             self.frames.pop(stream.name, None)
         self._announce()
 
+    def tick(self, now: float) -> None:
+        for name in self._kept.copy():
+            if not (stream := self._statistics.streams.get(name)) or now > stream.explain_until:
+                del self._kept[name]
+
     async def wait_for(self, find: Callable[[], Found], seconds: float) -> Found:
         """Call `find` after each change, until its result is true or the time is up."""
         news, deadline = asyncio.Event(), time.monotonic() + seconds
@@ -70,10 +78,20 @@ class FrameCache(Output):
         finally:
             self._waiting.remove(news)
 
-    def newest(self, name: str, view: View, after: str | None = None) -> CachedFrame | None:
-        """The stream's newest frame, unless that is the one tagged `after`."""
-        if view == "reference_use" and (stream := self._statistics.streams.get(name)):
+    def explain(self, name: str) -> None:
+        """For a while, the stream's frames will have the view `reference_use`."""
+        if stream := self._statistics.streams.get(name):
             stream.explain_until = time.monotonic() + EXPLAIN_SECONDS
+
+    def keep(self, cached: CachedFrame) -> None:
+        """A close-up may pause on this frame and ask for its other views. That ends when `explain` does."""
+        self._kept.setdefault(cached.frame.stream, deque(maxlen=KEPT_FRAMES)).append(cached)
+
+    def kept(self, name: str, tag: str) -> CachedFrame | None:
+        return next((cached for cached in self._kept.get(name, ()) if cached.tag == tag), None)
+
+    def newest(self, name: str, after: str | None = None) -> CachedFrame | None:
+        """The stream's newest frame, unless that is the one tagged `after`."""
         cached = self.frames.get(name)
         return cached if cached and cached.tag != after else None
 

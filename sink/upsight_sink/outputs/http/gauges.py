@@ -1,8 +1,10 @@
 """Rates, and two minutes of their history, for /api/streams and the console's plots."""
 
+import math
 import time
 from collections import Counter, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from upsight_common.frames import Reason
@@ -14,54 +16,76 @@ from upsight_sink.statistics import Statistics, Stream
 
 SAMPLE_SECONDS = 1.0
 HISTORY = 120
-WEIGHT_SECONDS = 5.0
+JPEG_SIZE_SECONDS = 5.0
 """For how long the size of one enhanced JPEG stands for those that follow."""
 
 
-@dataclass(frozen=True)
-class _Counts:
-    at: float
-    received: int = 0
-    received_bytes: int = 0
-    published: int = 0
-    dropped: Counter[Reason] = field(default_factory=Counter)
-
-
 @dataclass(eq=False)
+class Rate:
+    """Timed from frame to frame, so that it is steady even with less than one frame in a sample."""
+
+    since: float
+    """The time of the last frame that has been counted."""
+    count: int = 0
+    per_second: float = 0.0
+
+    def update(self, count: int, last_frame: float, now: float) -> float:
+        if count > self.count:
+            # Frames that come in a burst are not a high rate.
+            self.per_second = (count - self.count) / max(last_frame - self.since, SAMPLE_SECONDS / 2)
+            self.count, self.since = count, last_frame
+        else:
+            self.per_second = min(self.per_second, 1 / max(now - self.since, SAMPLE_SECONDS))
+        return self.per_second
+
+
 class Gauge:
-    stream: Stream
-    counts: _Counts
-    samples: deque[dict[str, Any]] = field(default_factory=lambda: deque(maxlen=HISTORY))
-    sizes: dict[View, Size] = field(default_factory=dict)
-    latencies: list[float] = field(default_factory=list)
-    weight: int = 0
-    """Bytes of an enhanced frame as a JPEG: what the camera would have to send without us."""
-    weighed: float = -WEIGHT_SECONDS
+    def __init__(self, stream: Stream, now: float) -> None:
+        self.stream, self.sampled = stream, now - SAMPLE_SECONDS
+        self.samples = deque[dict[str, Any]](maxlen=HISTORY)
+        self.sizes: dict[View, Size] = {}
+        self.jpeg_size, self.jpeg_sized_at = 0, -math.inf
+        """Bytes of an enhanced frame as a JPEG, and when that was measured."""
+        self._received, self._published = Rate(self.sampled), Rate(self.sampled)
+        self._received_bytes, self._frame_bytes = 0, 0.0
+        self._dropped = Counter[Reason]()
+        self._last_finished, self._latencies = now, list[float]()
+        self._latency_ms: float | None = None
+
+    def finished(self, frame: FrameHandle, now: float) -> None:
+        self._last_finished = now
+        self._latencies.append(frame.age)
+        self.sizes = {view: frame.layouts[role].full_size for view, role in roles_of(frame).items()}
 
     def sample(self, now: float) -> None:
-        stream, then = self.stream, self.counts
-        self.counts = _Counts(
-            now, stream.received, stream.received_bytes, stream.published, stream.dropped.copy()
-        )
-        seconds, latencies, self.latencies = now - then.at, self.latencies, []
-        received, sent = stream.received - then.received, stream.received_bytes - then.received_bytes
+        stream = self.stream
+        if frames := stream.received - self._received.count:
+            self._frame_bytes = (stream.received_bytes - self._received_bytes) / frames
+            self._received_bytes = stream.received_bytes
+        if self._latencies:
+            self._latency_ms = round(1000 * fmean(self._latencies), 1)
+        if not stream.online:
+            self._received, self._published = Rate(now, stream.received), Rate(now, stream.published)
+            self._latency_ms = None
+        received_fps = self._received.update(stream.received, stream.last_arrival, now)
         treatment = stream.treatment if stream.online else None
-        is_weighed = treatment and now - self.weighed < WEIGHT_SECONDS
+        is_sized = treatment and now - self.jpeg_sized_at < JPEG_SIZE_SECONDS + 1 / (received_fps or 1)
         self.samples.append(
             {
                 "online": stream.online,
-                "fps": round((stream.published - then.published) / seconds, 1),
-                "received_fps": round(received / seconds, 1),
-                "latency_ms": round(1000 * sum(latencies) / len(latencies), 1) if latencies else None,
-                "bytes_per_second": round(sent / seconds),
+                "fps": round(self._published.update(stream.published, self._last_finished, now), 2),
+                "received_fps": round(received_fps, 2),
+                "latency_ms": None if stream.failure else self._latency_ms,
+                "bytes_per_second": round(received_fps * self._frame_bytes),
                 "saved_bytes_per_second": (
-                    round((received * self.weight - sent) / seconds) if is_weighed else None
+                    round(received_fps * (self.jpeg_size - self._frame_bytes)) if is_sized else None
                 ),
-                "drops": dict(stream.dropped - then.dropped),
+                "drops": dict(stream.dropped - self._dropped),
                 "noise": treatment and round(treatment.noise, 2),
                 "blur": treatment and round(treatment.blur, 2),
             }
         )
+        self.sampled, self._dropped, self._latencies = now, stream.dropped.copy(), []
 
     def describe(self) -> dict[str, Any]:
         stream, treatment = self.stream, self.stream.treatment
@@ -75,7 +99,10 @@ class Gauge:
             "views": self.sizes,
             "codec": stream.sent and stream.sent[0],
             "sent_size": stream.sent and stream.sent[1].size,
+            "connected": stream.connected,
+            "failing": stream.failure is not None,
             "problem": stream.problem,
+            "unpaired": {name: count for name, count in stream.unpaired.copy().items() if count},
             "method": treatment and treatment.method,
             "scale": treatment and treatment.scale,
             "guidance": treatment and treatment.guidance,
@@ -96,21 +123,20 @@ class Gauges(Output):
 
     def finished(self, frame: FrameHandle) -> None:
         if stream := self._statistics.streams.get(frame.stream):
-            gauge = self._gauge(stream, time.monotonic())
-            gauge.latencies.append(frame.age)
-            gauge.sizes = {view: frame.layouts[role].full_size for view, role in roles_of(frame).items()}
+            now = time.monotonic()
+            self._gauge(stream, now).finished(frame, now)
 
     def tick(self, now: float) -> None:
         self.ticked = now
         self.streams = {name: self._gauge(stream, now) for name, stream in self._statistics.streams.items()}
         for gauge in self.streams.values():
-            if now - gauge.counts.at >= SAMPLE_SECONDS:
+            if now - gauge.sampled >= SAMPLE_SECONDS:
                 gauge.sample(now)
 
     def _gauge(self, stream: Stream, now: float) -> Gauge:
         gauge = self.streams.get(stream.name)
         if gauge is None or gauge.stream is not stream:
-            gauge = Gauge(stream, _Counts(now - SAMPLE_SECONDS))
+            gauge = Gauge(stream, now)
             gauge.sample(now)
             self.streams[stream.name] = gauge
         return gauge

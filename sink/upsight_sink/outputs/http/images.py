@@ -12,12 +12,12 @@ from functools import partial
 from typing import Annotated
 
 from aiohttp import FormData, web
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from upsight_common.limits import MAX_STREAMS, MAX_SUBSCRIBERS
 from upsight_sink.outputs.http.frame_cache import CachedFrame, FrameCache
-from upsight_sink.outputs.http.gauges import WEIGHT_SECONDS, Gauges
-from upsight_sink.outputs.http.views import View, notice, size_for
+from upsight_sink.outputs.http.gauges import JPEG_SIZE_SECONDS, Gauges
+from upsight_sink.outputs.http.views import VIEWS, View, notice, size_for
 from upsight_sink.statistics import Statistics, Stream
 
 POLL_SECONDS = 1.0
@@ -27,20 +27,25 @@ STALL_SECONDS = 30.0
 BOUNDARY = b"--frame\r\n"
 
 
-class _Look(BaseModel):
+class _ImageQuery(BaseModel):
     view: View = "enhanced"
-    width: Annotated[int, Field(gt=0)] | None = None
+    width: PositiveInt | None = None
 
 
-class _Wish(_Look):
+class _FrameQuery(BaseModel):
     stream: str
+    views: Annotated[tuple[View, ...], Field(max_length=len(VIEWS))] = ("enhanced",)
+    width: PositiveInt | None = None
     after: str | None = None
     """The tag of the frame that the console has."""
-    with_low: bool = False
+    close_up: bool = False
+    """It may be paused at any frame, which then needs all its views."""
+    paused_on: str | None = None
+    """The tag of the frame that is wanted. If that is gone, the newest stands in."""
 
 
-class _Wishes(BaseModel):
-    wishes: Annotated[list[_Wish], Field(max_length=MAX_STREAMS)]
+class _Batch(BaseModel):
+    queries: Annotated[list[_FrameQuery], Field(max_length=MAX_STREAMS)]
 
 
 class Images:
@@ -49,7 +54,7 @@ class Images:
         self._players = 0
 
     async def snapshot(self, request: web.Request) -> web.Response:
-        stream, look = self._asked(request)
+        stream, query = self._asked(request)
 
         deadline, tag, jpeg = time.monotonic() + SNAPSHOT_SECONDS, None, None
         # A frame may lack the view, or await a key frame, while the next one will do.
@@ -60,18 +65,16 @@ class Images:
                 raise web.HTTPServiceUnavailable(text=f"{stream.name}: {stream.failure}.\n")
             if time.monotonic() > deadline:
                 raise web.HTTPServiceUnavailable(
-                    text=f"{stream.name} has no {look.view} view now; /api/streams lists those that it has.\n"
+                    text=f"{stream.name} has no {query.view} view now; /api/streams lists its views.\n"
                 )
-            if cached := await self._cache.wait_for(
-                partial(self._cache.newest, stream.name, look.view, tag), 0.2
-            ):
-                tag, jpeg = cached.tag, await self._cache.jpeg(cached, look.view, look.width)
+            if cached := await self._next(stream.name, query.view, tag, 0.2):
+                tag, jpeg = cached.tag, await self._cache.jpeg(cached, query.view, query.width)
         assert cached is not None
         headers = {"X-Sequence": str(cached.frame.sequence), "X-Timestamp": str(cached.frame.captured_at)}
         return web.Response(body=jpeg, content_type="image/jpeg", headers=headers)
 
     async def mjpeg(self, request: web.Request) -> web.StreamResponse:
-        stream, look = self._asked(request)
+        stream, query = self._asked(request)
         if self._players >= MAX_SUBSCRIBERS:
             raise web.HTTPServiceUnavailable(
                 text=f"The sink is at its limit of {MAX_SUBSCRIBERS} MJPEG clients: close some.\n"
@@ -81,7 +84,7 @@ class Images:
         try:
             await response.prepare(request)
             with suppress(ConnectionError, asyncio.TimeoutError):
-                await self._play(stream.name, look, response)
+                await self._play(stream.name, query, response)
         finally:
             self._players -= 1
             if request.transport:
@@ -95,67 +98,77 @@ class Images:
         it needs nothing of a proxy, and every browser sends the password with it.
         """
         with _explaining():
-            wishes = _Wishes.model_validate_json(await request.read()).wishes
+            queries = _Batch.model_validate_json(await request.read()).queries
 
-        def news() -> dict[str, tuple[_Wish, CachedFrame]]:
-            return {
-                wish.stream: (wish, cached)
-                for wish in wishes
-                if (cached := self._cache.newest(wish.stream, wish.view, wish.after))
-            }
+        def news() -> dict[str, tuple[_FrameQuery, CachedFrame]]:
+            return {query.stream: (query, cached) for query in queries if (cached := self._find(query))}
 
         found = (await self._cache.wait_for(news, POLL_SECONDS)).values()
         form, index = FormData(default_to_multipart=True), list[object]()
         served = await asyncio.gather(*(self._serve(*each) for each in found))
-        for (wish, cached), jpegs in zip(found, served, strict=True):
+        for (query, cached), jpegs in zip(found, served, strict=True):
             for view, jpeg in jpegs.items():
                 form.add_field(f"{len(index)}.{view}", jpeg, content_type="image/jpeg", filename="frame.jpg")
-            index.append({"stream": wish.stream, "tag": cached.tag, "views": list(jpegs)})
+            frame = {"stream": query.stream, "tag": cached.tag, "captured_at": cached.frame.captured_at}
+            index.append(frame | {"views": list(jpegs)})
         form.add_field("index", json.dumps(index))
         return web.Response(body=form())
 
-    async def _serve(self, wish: _Wish, cached: CachedFrame) -> dict[View, bytes]:
-        gauge, now = self._gauges.streams.get(wish.stream), time.monotonic()
-        # The console shows the bytes saved, so now and then it needs a frame's full size.
-        if gauge and cached.frame.treatment and now - gauge.weighed > WEIGHT_SECONDS / 2:
-            gauge.weight, gauge.weighed = len(await self._cache.jpeg(cached, "enhanced") or b""), now
-        views: list[View] = [wish.view, "low"] if wish.with_low else [wish.view]
-        return {view: jpeg for view in views if (jpeg := await self._cache.jpeg(cached, view, wish.width))}
+    def _find(self, query: _FrameQuery) -> CachedFrame | None:
+        if query.close_up:
+            self._cache.explain(query.stream)
+        if query.paused_on:
+            return self._cache.kept(query.stream, query.paused_on) or self._cache.newest(query.stream)
+        return self._cache.newest(query.stream, query.after)
 
-    async def _play(self, name: str, look: _Look, response: web.StreamResponse) -> None:
+    async def _serve(self, query: _FrameQuery, cached: CachedFrame) -> dict[View, bytes]:
+        if query.close_up:
+            self._cache.keep(cached)
+        gauge, now = self._gauges.streams.get(query.stream), time.monotonic()
+        # The console shows the bytes saved, so now and then it needs a frame's full size.
+        if gauge and cached.frame.treatment and now - gauge.jpeg_sized_at > JPEG_SIZE_SECONDS / 2:
+            gauge.jpeg_size, gauge.jpeg_sized_at = len(await self._cache.jpeg(cached, "enhanced") or b""), now
+        jpegs = await asyncio.gather(*(self._cache.jpeg(cached, view, query.width) for view in query.views))
+        return {view: jpeg for view, jpeg in zip(query.views, jpegs, strict=True) if jpeg}
+
+    async def _next(self, name: str, view: View, after: str | None, seconds: float) -> CachedFrame | None:
+        if view == "reference_use":
+            self._cache.explain(name)
+        return await self._cache.wait_for(partial(self._cache.newest, name, after), seconds)
+
+    async def _play(self, name: str, query: _ImageQuery, response: web.StreamResponse) -> None:
         await response.write(BOUNDARY)
         tag, shown = None, time.monotonic()
         while True:
-            newer = partial(self._cache.newest, name, look.view, tag)
-            if cached := await self._cache.wait_for(newer, POLL_SECONDS):
+            if cached := await self._next(name, query.view, tag, POLL_SECONDS):
                 tag = cached.tag
-            jpeg = await self._cache.jpeg(cached, look.view, look.width) if cached else None
+            jpeg = await self._cache.jpeg(cached, query.view, query.width) if cached else None
             stream = self._statistics.streams.get(name)
             if not (stream and stream.online):
-                jpeg = await self._notice("offline", name, look)
+                jpeg = await self._notice("offline", name, query)
             elif stream.failure:
-                jpeg = await self._notice("failing", name, look)
+                jpeg = await self._notice("failing", name, query)
             elif cached and not jpeg and time.monotonic() - shown > POLL_SECONDS:
-                jpeg = await self._notice(f"no {look.view.replace('_', ' ')}", name, look)
+                jpeg = await self._notice(f"no {query.view.replace('_', ' ')}", name, query)
             if jpeg:
                 # A browser shows a part once it sees the boundary that ends it, so that goes along.
                 head = b"Content-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
                 await asyncio.wait_for(response.write(head + jpeg + b"\r\n" + BOUNDARY), STALL_SECONDS)
                 shown = time.monotonic()
 
-    async def _notice(self, text: str, name: str, look: _Look) -> bytes:
+    async def _notice(self, text: str, name: str, query: _ImageQuery) -> bytes:
         """As large as the stream's images, since a change of size upsets recorders."""
         gauge = self._gauges.streams.get(name)
-        whole = gauge and (gauge.sizes.get(look.view) or gauge.sizes.get("enhanced"))
-        size = size_for(whole, look.width) if whole else (640, 480)
+        whole = gauge and (gauge.sizes.get(query.view) or gauge.sizes.get("enhanced"))
+        size = size_for(whole, query.width) if whole else (640, 480)
         return await asyncio.to_thread(notice, text, *size)
 
-    def _asked(self, request: web.Request) -> tuple[Stream, _Look]:
+    def _asked(self, request: web.Request) -> tuple[Stream, _ImageQuery]:
         stream = self._statistics.streams.get(request.match_info["name"])
         if stream is None:
             raise web.HTTPNotFound(text="No node has sent a stream of that name; /api/streams lists them.\n")
         with _explaining():
-            return stream, _Look.model_validate(dict(request.query))
+            return stream, _ImageQuery.model_validate(dict(request.query))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from upsight_sink.outputs.http.access import Access
-from upsight_sink.outputs.http.addresses import output_addresses
+from upsight_sink.outputs.http.addresses import describe_sink, output_addresses
 from upsight_sink.outputs.http.gauges import Gauges
 from upsight_sink.outputs.http.images import Images
 from upsight_sink.outputs.http.metrics import Metrics
@@ -50,8 +50,13 @@ def application(
                 | {"outputs": output_addresses(settings, name, request.host)}
                 | ({"history": list(gauge.samples)} if name == plotted else {})
                 for name, gauge in sorted(gauges.streams.copy().items())
-            ]
+            ],
+            # This thread answers even while the loop hangs, with figures that are as old as that.
+            headers={"X-Loop-Age": f"{time.monotonic() - gauges.ticked:.1f}"},
         )
+
+    async def sink(request: web.Request) -> web.Response:
+        return web.json_response(describe_sink(settings, request.host))
 
     async def scrape(request: web.Request) -> web.Response:
         text = await asyncio.to_thread(generate_latest, metrics.registry)
@@ -71,6 +76,7 @@ def application(
             web.get("/streams/{name}.ts", video.transport_stream, allow_head=False),
             web.post("/api/frames", images.batch),
             web.get("/api/streams", streams),
+            web.get("/api/sink", sink),
             web.get("/metrics", scrape),
             web.get("/healthz", health),
         ]

@@ -1,9 +1,16 @@
 // The overview: a live tile for each stream.
 
-import { absence, bitRate, delay, frameRate, fromTemplate, plot, setNotice } from "./parts.js";
+import { bitRate, codecName, delay, dimensions, frameRate } from "./format.js";
+import { hasFrames, healthOf, outage } from "./health.js";
+import { byId, fromTemplate, plot, setHealth, setNotice } from "./widgets.js";
 
 const SPARK_SAMPLES = 30;
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+
+function factsOf({ codec, sent_size, bytes_per_second, fps, latency_ms }) {
+  const figures = [bitRate(bytes_per_second), frameRate(fps), latency_ms === null ? [] : delay(latency_ms)];
+  return [`${codecName(codec)} ${dimensions(sent_size)}`, ...figures.map((figure) => figure.join(" "))];
+}
 
 class Tile {
   element = fromTemplate("tile");
@@ -12,51 +19,49 @@ class Tile {
   #canvas = this.element.querySelector("canvas");
   #rates = [];
   #state;
-  #hasPicture = false;
+  #hasImage = false;
 
   constructor(stream) {
-    this.stream = stream;
+    this.stream = this.element.querySelector("h2").textContent = stream;
     this.element.href = `#${encodeURIComponent(stream)}`;
-    this.element.title = this.element.querySelector("h2").textContent = stream;
   }
 
-  get online() {
-    return this.#state.online;
+  get hasFrames() {
+    return hasFrames(this.#state);
   }
 
   update(state) {
     this.#state = state;
-    this.#hasPicture &&= state.online;
+    this.#hasImage &&= this.hasFrames;
     this.#cover();
-    this.element.classList.toggle("offline", !state.online);
-    this.element.querySelector(".badge").textContent = state.method ? `${state.scale}× ${state.method}` : "as sent";
-    const facts = state.online
-      ? [frameRate(state.fps), state.latency_ms === null ? [] : delay(state.latency_ms), bitRate(state.bytes_per_second)]
-      : [["offline"], [], []];
-    this.element.querySelectorAll(".facts span").forEach((fact, index) => (fact.textContent = facts[index].join(" ")));
-    this.#rates = [...this.#rates.slice(1 - SPARK_SAMPLES), state.online ? state.fps : null];
+    setHealth(this.element, healthOf(state));
+    const isLive = state.online && !state.unreachable;
+    const facts = isLive ? factsOf(state) : [];
+    this.element.querySelectorAll(".facts span").forEach((fact, index) => (fact.textContent = facts[index] ?? ""));
+    this.#rates = [...this.#rates.slice(1 - SPARK_SAMPLES), isLive ? state.fps : null];
     plot(this.element.querySelector(".plot"), this.#rates);
   }
 
-  wish() {
+  query() {
     return { width: Math.ceil(this.#screen.clientWidth * devicePixelRatio) || 1 };
   }
 
-  show({ enhanced }) {
+  show({ images: { enhanced } }) {
     if (!enhanced) return;
     Object.assign(this.#canvas, { width: enhanced.width, height: enhanced.height });
     this.#canvas.getContext("bitmaprenderer").transferFromImageBitmap(enhanced);
-    this.#hasPicture = true;
+    this.#hasImage = true;
     this.#cover();
   }
 
   #cover() {
-    setNotice(this.#screen, !this.online ? absence(this.#state) : this.#hasPicture ? null : ["", "Waiting for a frame"]);
+    if (!this.hasFrames) setNotice(this.#screen, outage(this.#state));
+    else setNotice(this.#screen, this.#hasImage ? null : ["", "Waiting for a frame"]);
   }
 }
 
 export class Grid {
-  #element = document.getElementById("grid");
+  #element = byId("grid");
   #tiles = new Map();
   #observer = new IntersectionObserver((entries) => {
     const seen = new Map(entries.map((entry) => [entry.target, entry.isIntersecting]));
@@ -65,18 +70,30 @@ export class Grid {
 
   /** Tiles that are scrolled away cost nothing. */
   viewers() {
-    return [...this.#tiles.values()].filter((tile) => tile.onScreen && tile.online);
+    return [...this.#tiles.values()].filter((tile) => tile.onScreen && tile.hasFrames);
   }
 
+  tileOf(name) {
+    return this.#tiles.get(name)?.element;
+  }
+
+  /** A tile that stays is never moved, since that would take the keyboard's focus from it. */
   update(streams) {
-    const names = streams.map(({ name }) => name).sort(byName);
-    if (String(names) !== String([...this.#tiles.keys()])) {
-      this.#tiles = new Map(names.map((name) => [name, this.#tiles.get(name) ?? new Tile(name)]));
-      this.#element.replaceChildren(...[...this.#tiles.values()].map((tile) => tile.element));
-      this.#observer.disconnect();
-      for (const tile of this.#tiles.values()) this.#observer.observe(tile.element);
+    for (const [name, { element }] of this.#tiles) {
+      if (streams.has(name)) continue;
+      this.#tiles.delete(name);
+      this.#observer.unobserve(element);
+      element.remove();
     }
-    for (const stream of streams) this.#tiles.get(stream.name).update(stream);
-    document.getElementById("empty").hidden = streams.length > 0;
+    [...streams.keys()].sort(byName).forEach((name, place) => {
+      if (!this.#tiles.has(name)) this.#add(new Tile(name), place);
+      this.#tiles.get(name).update(streams.get(name));
+    });
+  }
+
+  #add(tile, place) {
+    this.#tiles.set(tile.stream, tile);
+    this.#element.insertBefore(tile.element, this.#element.children[place] ?? null);
+    this.#observer.observe(tile.element);
   }
 }

@@ -1,11 +1,12 @@
 // One stream's figures and their plots.
 
-import { bitRate, delay, frameRate, fromTemplate, plot } from "./parts.js";
+import { bitRate, codecName, delay, dimensions, frameRate } from "./format.js";
+import { byId, fromTemplate, plot, setText } from "./widgets.js";
 
 const FIGURES = [
   { key: "fps", title: "Frame rate", colour: "accent", format: frameRate, hint: "Frames that leave the sink" },
   { key: "latency_ms", title: "Latency", colour: "accent", format: delay, hint: "From capture until enhanced" },
-  { key: "bytes_per_second", title: "Bandwidth", colour: "blue", format: bitRate, hint: "From the node to the sink" },
+  { key: "bytes_per_second", title: "Bitrate", colour: "blue", format: bitRate, hint: "From the node to the sink" },
   {
     key: "saved_bytes_per_second",
     title: "Saved",
@@ -30,50 +31,66 @@ const FIGURES = [
 ];
 
 const REASONS = {
-  node_offline: "The node had no link",
-  slow_uplink: "The link from the node is too slow",
+  slow_node: "The node could not keep up with its camera",
+  node_offline: "Captured while the node had no link",
+  slow_uplink: "The link from the node was too slow",
   late: "Held up on the way for over a second",
   disconnected: "Lost with a connection",
   malformed: "Could not be decoded",
+  no_key_frame: "Came before a key frame",
   overload: "No worker was free: lower the rate or size, or add cores",
   failed: "A worker raised an error: see the sink's log",
   deadline: "A worker on the Ray cluster took too long",
   no_worker: "Its worker on the Ray cluster was lost, or still starting",
-  slow_downlink: "A subscriber or its link is too slow",
+  slow_downlink: "A subscriber or its link was too slow",
 };
+
+function describeFormats({ codec, sent_size, width, height, method }) {
+  setText(byId("sent"), codec ? `${codecName(codec)} · ${dimensions(sent_size)}` : "–");
+  setText(byId("published"), width ? dimensions([width, height]) + (method ? "" : ", as sent") : "–");
+}
 
 export class Panel {
   #cards = FIGURES.map(({ title, colour, hint }) => {
-    const card = Object.assign(fromTemplate("card"), { title: hint });
-    card.querySelector("h2").textContent = title;
+    const card = fromTemplate("card");
+    card.querySelector("summary").textContent = title;
+    card.querySelector("details p").textContent = hint;
     card.querySelector(".plot").style.color = `var(--${colour})`;
-    return document.getElementById("plots").appendChild(card);
+    return byId("plots").appendChild(card);
   });
   #drops = new Map();
 
   update(stream) {
+    describeFormats(stream);
     const history = stream.history ?? [];
+    const isLive = stream.online && !stream.unreachable;
     FIGURES.forEach(({ key, format }, index) => {
       const [figure, unit] = this.#cards[index].querySelector(".figure").children;
-      [figure.textContent, unit.textContent] = stream.online && stream[key] !== null ? format(stream[key]) : ["–", ""];
+      [figure.textContent, unit.textContent] = isLive && stream[key] !== null ? format(stream[key]) : ["–", ""];
       plot(this.#cards[index].querySelector(".plot"), history.map((sample) => (sample.online ? sample[key] : null)));
     });
-    const totals = stream.dropped ?? {};
+    this.#updateDrops(history);
+  }
+
+  /** Only those within the history: an outage that is long over is no fault of the stream. */
+  #updateDrops(history) {
+    const reasons = new Set(history.flatMap((sample) => Object.keys(sample.drops)));
     for (const [reason, row] of this.#drops) {
-      if (!(reason in totals) && this.#drops.delete(reason)) row.remove();
+      if (!reasons.has(reason) && this.#drops.delete(reason)) row.remove();
     }
-    for (const [reason, total] of Object.entries(totals)) {
+    for (const reason of reasons) {
       const [, line, count] = this.#row(reason).children;
-      count.textContent = total.toLocaleString("en", { notation: total < 1e5 ? "standard" : "compact" });
-      plot(line, history.map((sample) => sample.drops[reason] ?? 0));
+      const counts = history.map((sample) => sample.drops[reason] ?? 0);
+      count.textContent = counts.reduce((sum, each) => sum + each).toLocaleString("en");
+      plot(line, counts);
     }
   }
 
   #row(reason) {
     if (!this.#drops.has(reason)) {
-      const row = Object.assign(fromTemplate("drop"), { title: REASONS[reason] ?? "" });
-      row.firstElementChild.textContent = reason.replace("_", " ");
-      this.#drops.set(reason, document.getElementById("drops").appendChild(row));
+      const row = fromTemplate("drop");
+      row.firstElementChild.textContent = REASONS[reason] ?? reason.replaceAll("_", " ");
+      this.#drops.set(reason, byId("drops").appendChild(row));
     }
     return this.#drops.get(reason);
   }

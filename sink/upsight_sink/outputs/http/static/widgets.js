@@ -1,28 +1,19 @@
-// Small pieces that the grid and the detail page share.
+// Small pieces of page that the grid and the close-up share.
 
-export const fromTemplate = (id) => document.getElementById(id).content.firstElementChild.cloneNode(true);
+export const byId = (id) => document.getElementById(id);
 
-/** As [figure, unit]. */
-export function bitRate(bytesPerSecond) {
-  const bits = 8 * bytesPerSecond;
-  const [size, unit] = Math.abs(bits) < 1e6 ? [1e3, "kbit/s"] : [1e6, "Mbit/s"];
-  return [(bits / size).toFixed(size > 1e3 && Math.abs(bits) < 1e8 ? 1 : 0), unit];
+export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
+/** Text that stays the same is left alone, so that it stays selected and a screen reader does not repeat it. */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }
 
-export const frameRate = (fps) => [fps.toFixed(fps && fps < 10 ? 1 : 0), "fps"];
-
-export const delay = (ms) => (ms < 1000 ? [ms.toFixed(0), "ms"] : [(ms / 1000).toFixed(1), "s"]);
-
-function span(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)} ${unit}`;
-}
-
-/** Why a stream that is not online shows no picture, as [title, explanation]. */
-export function absence(stream) {
-  if (stream.unreachable) return ["No signal", "The sink is out of reach"];
-  if (stream.silent_seconds == null) return ["Offline", "No frame has come yet"];
-  return ["Offline", `Last frame ${span(stream.silent_seconds)} ago`];
+/** Colours a tile or the close-up, and fills in its status and cause. */
+export function setHealth(element, { status, cause }) {
+  element.dataset.status = status;
+  setText(element.querySelector(".status"), status[0].toUpperCase() + status.slice(1));
+  setText(element.querySelector(".cause"), cause);
 }
 
 /** Covers a screen with [title, explanation], or uncovers it. */
