@@ -1,15 +1,18 @@
-"""Takes console.jpg from a running `upsight demo --seconds 0`: python docs/make_screenshot.py ADDRESS"""
+"""Takes console.jpg from a running `upsight demo --seconds 0`: python -m docs.make_screenshot ADDRESS"""
 
-import shutil
 import sys
+import time
+from contextlib import closing
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+import cv2
 
-with sync_playwright() as playwright:
-    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-    page = browser.new_page(viewport={"width": 1120, "height": 680})
-    page.goto(f"{sys.argv[1]}#left")
-    page.get_by_role("slider").wait_for()
-    page.wait_for_timeout(15_000)
-    page.screenshot(path=Path(__file__).with_name("console.jpg"), quality=88)
+from harness.browser import Browser
+
+with closing(Browser("chromium", Path.cwd())) as browser:
+    browser.open(f"{sys.argv[1]}#left", (1280, 860))
+    browser.wait_for("#divider")
+    time.sleep(15)  # For the plots to fill.
+    cv2.imwrite(
+        str(Path(__file__).with_name("console.jpg")), browser.screenshot(), [cv2.IMWRITE_JPEG_QUALITY, 88]
+    )
