@@ -1,18 +1,23 @@
 """What stands between this machine's camera and the sink."""
 
 import os
+import shutil
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from upsight_common.errors import UpsightError
 from upsight_common.logs import redact
-from upsight_common.media.packet import Packet
-from upsight_common.transport.probe import probe
-from upsight_common.transport.target import read_key
+from upsight_common.media.packet import VIDEO_CODECS, Packet
+from upsight_common.recording import SUFFIX
+from upsight_common.recording.settings import StorageSettings
+from upsight_common.transport.probe import Probe, probe
+from upsight_common.transport.target import Target, read_key
 from upsight_node.pacer import POLL_SECONDS
 from upsight_node.settings import NodeSettings
 from upsight_node.sources import Capture, Source, SourceError, open_source
@@ -22,7 +27,12 @@ from upsight_node.sources.live import STALL_SECONDS
 FRAME_SECONDS, KEY_FRAME_SECONDS = 12.0, 60.0
 SETTLING_SECONDS = MEASURING_SECONDS = 1.0
 WORST_CLOCK_SECONDS = 0.5
-WORST_ROUND_TRIP = 0.1
+LONG_ROUND_TRIP = 0.2
+VIDEO_BITS, STILL_BITS = 0.02, 1.0
+"""For each pixel, roughly: below the first, H.264 is better sent smaller; the second is what JPEG takes."""
+
+Load: TypeAlias = tuple[NodeSettings, float]
+"""A camera, and the pixels that it has to send each second."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,8 @@ class Finding:
     verdict: Literal["ok", "note", "mend"]
     topic: str
     text: str
+    pixel_rate: float = 0.0
+    """What a source has to send each second."""
 
 
 def check_cameras() -> Iterator[Finding]:
@@ -38,6 +50,12 @@ def check_cameras() -> Iterator[Finding]:
         yield Finding("ok", "camera", f"--source {source}  ({model})")
     if not cameras:
         yield Finding("note", "camera", "none found; files and rtsp:// or http:// cameras need none")
+
+
+def check_sources(cameras: Mapping[str, NodeSettings]) -> Iterator[Finding]:
+    """Side by side, since each may take a minute."""
+    with ThreadPoolExecutor(16) as pool:
+        yield from map(_named, cameras, pool.map(check_source, cameras.values()))
 
 
 def check_source(settings: NodeSettings) -> Finding:
@@ -54,11 +72,15 @@ def check_source(settings: NodeSettings) -> Finding:
             "source",
             f"{name} makes no low-resolution frame of its own: use shrink in place of low_size",
         )
-    facts = [f"{name} gives {capture.frame.layout.width}x{capture.frame.layout.height}"]
+    width, height = capture.frame.layout.size
+    pixels = width * height / (settings.shrink or 1) ** 2 if settings.view == "low" else width * height
+    if settings.view == "low" and capture.low:
+        pixels = capture.low.layout.width * capture.low.layout.height
+    facts = [f"{name} gives {width}x{height}"]
     facts += [f"{rate:.1f} frames a second"] if rate else []
     facts += [f"{capture.frame.codec} that needs no decoding"] if isinstance(capture.frame, Packet) else []
     facts += [f"depth in {capture.depth.unit}"] if capture.depth else []
-    return Finding("ok", "source", ", ".join(facts))
+    return Finding("ok", "source", ", ".join(facts), pixels * (settings.rate or rate or 0))
 
 
 def _first_capture(source: Source, name: str) -> Capture:
@@ -99,27 +121,100 @@ def check_key(path: Path) -> Finding:
     return Finding("ok", "key", f"{key.name}, a {key.role}'s, for the sink at {key.address}")
 
 
+def check_storage(storage: StorageSettings) -> Finding:
+    folder = storage.folder
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+        free = shutil.disk_usage(nearest).free
+        room = free + sum(file.stat().st_size for file in folder.glob(f"*{SUFFIX}"))
+    except OSError as error:
+        cure = "choose another folder, or give it to the user that upsight runs as"
+        return Finding("mend", "record", f"cannot write to {folder}: {error.strerror}; {cure}")
+    facts = f"{folder} can be written, with {free / 1e9:.1f} GB free"
+    if storage.max_size and storage.max_size > room:
+        cure = f"set it below {room / 1e9:.1f}GB"
+        return Finding("mend", "record", f"{facts}, so the disk fills before max_size is reached: {cure}")
+    if not (storage.max_size or storage.max_age):
+        return Finding("note", "record", f"{facts}. Nothing is ever deleted: set max_size or max_age")
+    return Finding("ok", "record", facts)
+
+
+def check_node(cameras: Mapping[str, NodeSettings]) -> Iterator[Finding]:
+    """By their tables' names, or one with an empty name. Cameras that share a sink share its link."""
+    sources = dict(zip(cameras, check_sources(cameras), strict=True))
+    yield from sources.values()
+    yield from map(check_key, dict.fromkeys(camera.key for camera in cameras.values() if camera.key))
+    links: dict[str, tuple[Probe, list[Load]]] = {}
+    for name, camera in cameras.items():
+        link = _reach(camera.model_copy(update={"name": name or camera.name}), measured=links)
+        if isinstance(link, Finding):
+            yield _named(name, link)
+        else:
+            links.setdefault(link.address, (link, []))[1].append((camera, sources[name].pixel_rate))
+    for link, loads in links.values():
+        yield from judge_link(link, loads)
+
+
 def check_link(settings: NodeSettings, needed: bool) -> Iterator[Finding]:
+    link = _reach(settings)
+    if isinstance(link, Probe):
+        yield from judge_link(link, [(settings, 0)])
+    else:
+        yield link if needed else replace(link, verdict="note")
+
+
+def _reach(settings: NodeSettings, measured: Container[str] = ()) -> Probe | Finding:
     try:
         key = read_key(settings.key)
     except UpsightError:
-        yield Finding("note", "link", "not tried without the key")
-        return
+        return Finding("note", "link", "not tried without the key")
     role = key.role if key else "node"
     try:
-        link = probe(settings.sink, settings.key, settings.name, role)
+        address = Target.find(role, settings.sink, key, settings.name or "NAME").address
+        is_new = role == "node" and str(address) not in measured
+        return probe(settings.sink, settings.key, settings.name, role, measure_rate=is_new)
     except UpsightError as error:
         cure = ". Is `upsight sink` running, and does a firewall let it be reached?"
-        yield Finding(
-            "mend" if needed else "note", "link", f"{error}{cure * str(error).startswith('no sink')}"
-        )
-        return
+        return Finding("mend", "link", f"{error}{cure * str(error).startswith('no sink')}")
+
+
+def judge_link(link: Probe, loads: Sequence[Load]) -> Iterator[Finding]:
     facts = f"{link.address}{', encrypted' * link.encrypted}, round trip {1000 * link.round_trip:.1f} ms"
-    if link.round_trip > WORST_ROUND_TRIP:
-        yield Finding("note", "link", f"{facts}, which limits the frame rate: use a cable, or better Wi-Fi")
-    else:
-        yield Finding("ok", "link", facts)
+    facts += f", carries {_bitrate(link.rate)}" if link.rate else ""
+    advice = list(_about_rate(link.rate, loads)) if link.rate else []
+    if link.round_trip > LONG_ROUND_TRIP:
+        advice.append(
+            f"Frames keep their rate, and arrive {500 * link.round_trip:.0f} ms later for the distance"
+        )
+    yield Finding("note" if advice else "ok", "link", ". ".join([facts, *advice]))
     yield check_clock(link.clock_offset, link.round_trip)
+
+
+def _about_rate(rate: float, loads: Sequence[Load]) -> Iterator[str]:
+    if (ceilings := sum(camera.bitrate or 0 for camera, _ in loads)) > rate:
+        yield f"That is less than the {_bitrate(ceilings)} that bitrate allows: lower it, or leave it out"
+    video = stills = 0.0
+    for camera, pixel_rate in loads:
+        if camera.quality or camera.codec not in (None, *VIDEO_CODECS):
+            stills += pixel_rate * STILL_BITS
+        else:
+            video += pixel_rate * VIDEO_BITS
+    if stills and stills + video > rate:
+        yield "A still codec will drop frames on it: leave out codec and quality, for H.264"
+    elif video > rate:
+        yield (
+            f"Full size takes about {_bitrate(video)}, so video will be coarse, or travel smaller for the "
+            "sink to enlarge: a lower rate leaves more bits for each frame"
+        )
+
+
+def _bitrate(rate: float) -> str:
+    return f"{rate / 1e6:.1f} Mbit/s" if rate >= 1e6 else f"{rate / 1e3:.0f} kbit/s"
+
+
+def _named(name: str, finding: Finding) -> Finding:
+    return replace(finding, text=f"{name}: {finding.text}") if name else finding
 
 
 def check_clock(offset: float, round_trip: float) -> Finding:

@@ -16,7 +16,7 @@ COLOURS = {"ok": "green", "note": "yellow", "mend": "red"}
 
 
 def doctor(
-    config: Annotated[Path | None, typer.Argument(help="A node's or a sink's TOML file.")] = None,
+    config: Annotated[Path | None, typer.Argument(help="A site's, a node's or a sink's TOML file.")] = None,
     source: Annotated[str | None, typer.Option(help="A source to try, as for `upsight node`.")] = None,
     certificate: Annotated[
         Path | None, typer.Option(metavar="FILE", help="To trust an https or rtsps camera by, in PEM form.")
@@ -25,9 +25,11 @@ def doctor(
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="A node's or a viewer's key.")] = None,
     name: Annotated[str | None, typer.Option(help="The stream that the key must allow.")] = None,
 ) -> None:
-    """List the cameras; check the settings, source, key, link and clock; say what to mend.
+    """List the cameras; check the settings, sources, disk, keys, link and clock; say what to mend.
 
     upsight doctor
+
+    upsight doctor site.toml
 
     upsight doctor --source picamera --key door.key
     """
@@ -42,40 +44,54 @@ def doctor(
 
 
 def _findings(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]:
-    from upsight_common.settings import read_toml
-    from upsight_node.doctor import Finding, check_cameras, check_key, check_link, check_source
-    from upsight_node.settings import NodeSettings
-    from upsight_sink.settings import SinkSettings
+    from upsight_node.doctor import Finding, check_cameras
 
     yield from check_cameras()
-    only_for_sinks = SinkSettings.model_fields.keys() - NodeSettings.model_fields.keys()
     try:
-        if config and read_toml(config).keys() & only_for_sinks:
-            yield from _check_sink(config)
-            return
-        settings = NodeSettings.read(config, flags)
+        if config and _is_for_a_sink(config, flags):
+            from upsight.site.doctor import check_site
+
+            yield from check_site(config)
+        else:
+            yield from _check_node(config, flags)
     except UpsightError as error:
         yield Finding("mend", "settings", str(error))
-        return
+
+
+def _is_for_a_sink(config: Path, flags: dict[str, Any]) -> bool:
+    """A file of cameras alone could be either's. It is a node's if anything in it says where the sink is."""
+    from upsight.site.settings import SiteSettings
+    from upsight_common.settings import read_toml
+    from upsight_node.cameras import NodeFile
+
+    fields = read_toml(config)
+    if fields.keys() & SiteSettings.model_fields.keys() - NodeFile.model_fields.keys():
+        return True
+    cameras = fields.get("cameras")
+    tables = (
+        [each for each in cameras.values() if isinstance(each, dict)] if isinstance(cameras, dict) else []
+    )
+    return not (
+        fields.keys() & NodeFile.model_fields.keys() - SiteSettings.model_fields.keys()
+        or any(table.get("sink") or table.get("key") for table in tables)
+        or any(flags.values())
+    ) and bool(fields.keys() & {"cameras", "record"})
+
+
+def _check_node(config: Path | None, flags: dict[str, Any]) -> Iterator["Finding"]:
+    from upsight_node.cameras import NodeFile
+    from upsight_node.doctor import Finding, check_key, check_link, check_node, check_source
+
+    settings = NodeFile.read(config, flags)
+    # A file named by a flag lies where the command was started, not beside the settings.
+    camera = settings.model_copy(update={"source": flags["source"] or settings.source})
     if config:
         yield Finding("ok", "settings", f"{config} is a sound file for a node")
-    if config or flags["source"]:
-        # A file named by a flag lies where the command was started, not beside the settings.
-        yield check_source(settings.model_copy(update={"source": flags["source"] or settings.source}))
+    if config or (flags["source"] and (settings.key or settings.sink)):
+        yield from check_node(settings.cameras or {"": camera})
+        return
+    if flags["source"]:
+        yield check_source(camera)
     if settings.key:
         yield check_key(settings.key)
-    yield from check_link(settings, needed=bool(config or settings.key or settings.sink))
-
-
-def _check_sink(config: Path) -> Iterator["Finding"]:
-    from upsight_common.calibration import read_rig
-    from upsight_node.doctor import Finding
-    from upsight_sink.daemon import Sink
-    from upsight_sink.settings import SinkSettings
-
-    settings = SinkSettings.read(config)
-    Sink(settings).close()
-    yield Finding("ok", "settings", f"{config} is a sound file for a sink, with its keys and rigs")
-    for name, stream in settings.streams.items():
-        for remark in read_rig(stream.calibration).remarks() if stream.calibration else ():
-            yield Finding("note", "rig", f"{name}: {remark}")
+    yield from check_link(settings, needed=bool(settings.key or settings.sink))

@@ -168,8 +168,6 @@ class Dialer:
                 if isinstance(message, wire.Welcome):
                     welcome = True
                     self._greet(session)
-                    if self._hello.probe:
-                        raise _HangUpError("a probe has no session to keep up")
                     say(wire.BEAT)  # The sink's first clock sample, before any frame can delay it.
                 elif welcome:
                     self._client.received(message, session)

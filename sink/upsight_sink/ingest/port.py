@@ -154,7 +154,8 @@ class Port:
                 return self._greet(Peer(connection, session, message, grant))
             if peer is None:
                 return self._refuse(connection, sender, "this connection has no session; start with a hello")
-            self._host.received(peer, message, sum(map(len, parts)))
+            if not peer.hello.probe:
+                self._host.received(peer, message, sum(map(len, parts)))
         except MalformedError as error:
             self._authenticator.rejected["malformed"] += 1
             self._warnings.warn((origin, "malformed"), f"dropped a message from {sender}: {error}")
@@ -167,10 +168,11 @@ class Port:
     def _greet(self, peer: Peer) -> None:
         if why := self._objection(peer):
             self._refuse(peer.connection, peer, why)
-        elif self.send(peer, wire.Welcome()) and not peer.hello.probe:
+        elif self.send(peer, wire.Welcome()):
             self._peers[peer.connection] = peer
-            self._listener.pending.discard(peer.connection)
-            self._host.joined(peer)
+            if not peer.hello.probe:  # A probe gets acknowledgements until its time is up, and nothing else.
+                self._listener.pending.discard(peer.connection)
+                self._host.joined(peer)
 
     def _objection(self, peer: Peer) -> str | None:
         if peer.hello.role != self._role:
@@ -192,5 +194,6 @@ class Port:
     def _remove(self, peer: Peer) -> None:
         if self._peers.get(peer.connection) is peer:
             del self._peers[peer.connection]
-            self._await_hello(peer.connection)
-            self._host.left(peer)
+            if not peer.hello.probe:
+                self._await_hello(peer.connection)
+                self._host.left(peer)
