@@ -23,7 +23,9 @@ WORKDIR /
 USER 10001
 
 FROM base
+# Mount a site's file over this one. Left empty, it makes a sink with no cameras of its own.
+RUN install -D --mode 644 /dev/null /etc/upsight/site.toml
 USER 10001
 EXPOSE 5550 5551 5552
 ENTRYPOINT ["upsight"]
-CMD ["sink"]
+CMD ["run", "/etc/upsight/site.toml"]

@@ -1,13 +1,15 @@
 #!/bin/sh
-# Installs a node or a sink as a systemd service, on Raspberry Pi OS, JetPack 6 and up, Debian or Ubuntu.
+# Installs a site, a sink or a node as a systemd service, on Raspberry Pi OS, JetPack 6 and up, Debian or Ubuntu.
 #
-#     sudo deploy/install.sh node|sink
-#     deploy/install.sh node|sink FOLDER     # only the program, into FOLDER
+#     sudo deploy/install.sh site|sink|node
+#     deploy/install.sh site|sink|node FOLDER     # only the program, into FOLDER
 #
 # Running it again upgrades the program, and leaves settings and keys alone.
 set -eu
 
-role=${1:-}
+service=${1:-}
+# A site is a sink with cameras of its own: the same program and user, and another unit.
+if [ "$service" = site ]; then role=sink; else role=$service; fi
 prefix=${2:-/opt/upsight-$role}
 here=$(cd "$(dirname "$0")" && pwd)
 python=/usr/bin/python3
@@ -93,18 +95,21 @@ install_service() {
     else
         id "$user" >/dev/null 2>&1 || useradd --system --user-group --home-dir /var/lib/upsight --shell /usr/sbin/nologin "$user"
         install --directory --mode 700 --owner "$user" --group "$user" /var/lib/upsight
-        example sink.toml sink.toml
-        install --mode 644 "$here/upsight-sink.service" /etc/systemd/system/
-        next="sudo -H -u $user upsight keys add door -o /var/lib/upsight/door.key; then: systemctl enable --now upsight-sink"
+        example "$service.toml" "$service.toml"
+        install --mode 644 "$here/upsight-sink.service" "$here/upsight-site.service" /etc/systemd/system/
+        next="sudo -H -u $user upsight keys add door -o /var/lib/upsight/door.key"
+        [ "$service" = sink ] || next="name your cameras in /etc/upsight/site.toml"
+        next="$next; then: systemctl enable --now upsight-$service"
+        set -- 'upsight-site*'
     fi
     systemctl daemon-reload
-    systemctl try-restart "$user*"
+    systemctl try-restart "$user*" "$@"
     echo "Installed. Next: $next"
 }
 
 case $role in
     node | sink) ;;
-    *) fail "say what to install: node or sink" ;;
+    *) fail "say what to install: site, sink or node" ;;
 esac
 [ $# -gt 1 ] || [ "$(id -u)" = 0 ] || fail "run it with sudo"
 "$python" -c "import sys; sys.exit(sys.version_info < (3, 10))" || fail "upsight needs Python 3.10 or later"

@@ -1,5 +1,6 @@
 """Several cameras from one file: its `[cameras.NAME]` tables, and a task for each."""
 
+import difflib
 from functools import partial
 from typing import Annotated, Any, TypeAlias
 
@@ -21,7 +22,7 @@ _EXAMPLE = 'as in [cameras.door] with source = "rtsp://..." on the next line'
 def _has_source(table: object) -> object:
     if not isinstance(table, dict):
         raise ValueError(f"must be a table, {_EXAMPLE}")
-    if "source" not in table:
+    if "source" not in table and not difflib.get_close_matches("source", table):  # A typo is named later.
         is_dotted = any(
             isinstance(table[key], dict) for key in table.keys() - NodeSettings.model_fields.keys()
         )

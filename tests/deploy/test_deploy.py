@@ -18,11 +18,13 @@ from harness.images import noise_image
 from harness.namespaces import UNAVAILABLE
 from harness.network import PATIENCE, ROOT, wait_until
 from tests.sink.methods import FRANK
+from upsight.site.settings import SiteSettings
 from upsight_common.transport.keys import Keyring
 from upsight_node.settings import NodeSettings
 from upsight_sink.settings import SinkSettings
 
 DEPLOY = ROOT / "deploy"
+UNITS = ["upsight-site.service", "upsight-sink.service", "upsight-node@.service"]
 
 
 def needs(program):
@@ -36,7 +38,7 @@ def run(*command):
 
 
 @needs("systemd-analyze")
-@pytest.mark.parametrize("unit", ["upsight-sink.service", "upsight-node@.service"])
+@pytest.mark.parametrize("unit", UNITS)
 def test_a_unit_is_sound_and_hardened(tmp_path, unit):
     copy = tmp_path / unit.replace("@", "@door")
     copy.write_text(re.sub(r"/opt/\S+", sys.executable, (DEPLOY / unit).read_text()))
@@ -44,7 +46,7 @@ def test_a_unit_is_sound_and_hardened(tmp_path, unit):
     run("systemd-analyze", "security", "--offline=true", "--threshold=25", copy)
 
 
-@pytest.mark.parametrize("unit", ["upsight-sink.service", "upsight-node@.service"])
+@pytest.mark.parametrize("unit", UNITS)
 def test_a_units_sandbox_hides_no_camera_or_gpu(unit):
     settings = dict(re.findall(r"^(\w+)=(.*)", (DEPLOY / unit).read_text(), re.MULTILINE))
     assert not settings.keys() & {"PrivateDevices", "ProtectClock", "DeviceAllow"}
@@ -61,6 +63,7 @@ def test_the_scripts_pass_shellcheck():
 
 def test_the_examples_are_sound():
     assert SinkSettings.read(DEPLOY / "sink.toml").for_stream("left").references == ("right",)
+    assert SiteSettings.read(DEPLOY / "site.toml").record.max_size == 50e9
     assert NodeSettings.read(DEPLOY / "node.toml").key == DEPLOY / "door.key"
 
 

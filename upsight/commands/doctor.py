@@ -1,5 +1,6 @@
 """`upsight doctor`"""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,6 +36,7 @@ def doctor(
     """
     flags = {"source": source, "sink": sink, "key": key and key.absolute(), "name": name}
     flags["certificate"] = certificate and certificate.absolute()
+    logging.getLogger("upsight_node.sources.live").disabled = True  # Its warnings are among the findings.
     verdicts = set()
     for finding in _findings(config, flags):
         verdicts.add(finding.verdict)

@@ -12,7 +12,6 @@ import time
 from base64 import b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -20,6 +19,7 @@ import pytest
 import trustme
 
 from harness.network import wait_until
+from tests.ip_cameras import rtsp_camera
 from upsight_common.errors import InputError
 from upsight_common.logs import redact
 from upsight_common.media.frame import VideoFrame
@@ -32,21 +32,7 @@ from upsight_node.sources import SourceOptions, open_source
 from upsight_node.sources.clock import StreamClock
 from upsight_node.sources.mjpeg import split_jpegs
 
-SYSTEM_PYTHON = "/usr/bin/python3"
 EVERY_CODEC = frozenset({"h264", "h265", "jpeg"})
-
-
-@contextmanager
-def rtsp_camera(colour, port=0):
-    check = "import gi; gi.require_version('GstRtspServer', '1.0')"
-    if not Path(SYSTEM_PYTHON).exists() or subprocess.run([SYSTEM_PYTHON, "-c", check]).returncode:
-        pytest.skip("needs python3-gi, gir1.2-gst-rtsp-server-1.0 and gstreamer1.0-plugins-ugly")
-    command = [SYSTEM_PYTHON, "-I", Path(__file__).with_name("rtsp_server.py"), str(port), colour]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
-        try:
-            yield int(server.stdout.readline())
-        finally:
-            server.kill()
 
 
 def read_until(source, channel):
