@@ -35,9 +35,11 @@ class Budget:
     most_frame_bits: float
     period: float
     """Seconds from frame to frame."""
+    is_quick: bool = False
+    """Whether time is scarcer than bits, so that no slow preset pays."""
 
     def share(self, part: float) -> "Budget":
-        return Budget(self.bitrate * part, self.most_frame_bits * part, self.period)
+        return replace(self, bitrate=self.bitrate * part, most_frame_bits=self.most_frame_bits * part)
 
 
 class AdaptiveEncoder:
@@ -122,6 +124,7 @@ class AdaptiveEncoder:
     def _open(self, layout: Layout, budget: Budget) -> VideoEncoder:
         pixel_rate = layout.width * layout.height / budget.period
         effort = min(_first_effort(self._codec, pixel_rate, budget.bitrate), self._most_effort)
+        effort = min(effort, _QUICK) if budget.is_quick else effort
         # Threads cut a frame into slices, which costs bits.
         needs_threads = effort <= _QUICK and (pixel_rate > 30e6 or self._most_effort <= _QUICK)
         threads = min(os.cpu_count() or 1, 4) if needs_threads else 1

@@ -148,7 +148,7 @@ class _Broadcast:
         width, height = self._source.layout.full_size
         # A larger frame needs fewer bits for each pixel.
         bitrate = self._bitrate or FULL_HD_BITRATE * (width * height / (1920 * 1080)) ** 0.75
-        return Budget((1 - KEY_SHARE) * bitrate, KEY_SHARE * bitrate * KEY_INTERVAL, period)
+        return Budget((1 - KEY_SHARE) * bitrate, KEY_SHARE * bitrate * KEY_INTERVAL, period, is_quick=True)
 
     def deliver(self, frame: CodedFrame) -> bool:
         packet, now = frame.packets[main_role(frame.packets)], time.monotonic()
