@@ -35,7 +35,8 @@ SECTIONS: list[tuple[str, str, type[Table]]] = [
     ),
     (
         "Recorder",
-        "Under `[record]` in a site's file. [Recordings](recordings.md) has the rules.",
+        "Under `[record]` in a site's file; a node's takes the first four. "
+        "[Recordings](recordings.md) has the rules.",
         RecordSettings,
     ),
 ]

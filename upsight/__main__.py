@@ -14,6 +14,7 @@ from upsight.commands.demo import demo
 from upsight.commands.doctor import doctor
 from upsight.commands.enhance import enhance
 from upsight.commands.evaluate import evaluate
+from upsight.commands.export import export
 from upsight.commands.keys import keys
 from upsight.commands.node import node
 from upsight.commands.record import record
@@ -30,6 +31,7 @@ app.command()(sink)
 app.command()(node)
 app.command()(watch)
 app.command()(record)
+app.command()(export)
 app.command()(enhance)
 app.command()(evaluate)
 app.command()(calibrate)

@@ -64,6 +64,16 @@ class NodeFile(NodeSettings):
         tables = {name: shared | own if isinstance(own, dict) else own for name, own in tables.items()}
         return fields | {"cameras": tables}
 
+    @model_validator(mode="after")
+    def _share_the_disk(self) -> "NodeFile":
+        """Each camera records by itself, but a limit on size is for all that it is handed down to."""
+        sharing = [name for name, camera in self.cameras.items() if camera.record == self.record]
+        if self.record and self.record.max_size:
+            for name in sharing:
+                share = self.record.model_copy(update={"max_size": self.record.max_size / len(sharing)})
+                self.cameras[name] = self.cameras[name].model_copy(update={"record": share})
+        return self
+
 
 def camera_task(name: str, settings: NodeSettings) -> Task:
     return Task(f"camera {name}", partial(_run_camera, settings.model_copy(update={"name": name})))

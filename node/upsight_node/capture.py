@@ -40,6 +40,11 @@ class Node:
             blur=blur,
             scale=shrink * (settings.scale or 1) if shrink else settings.scale,
         )
+        self._recorder = None
+        if settings.record:
+            from upsight_node.recorder import NodeRecorder
+
+            self._recorder = NodeRecorder(self.publisher.name, settings, settings.record)
         self._warnings = RateLimitedLog(log)
 
     def run(self, source: Source) -> None:
@@ -60,11 +65,16 @@ class Node:
             if not self._settings.rate:  # With one, most of them would have been passed over anyway.
                 self.publisher.count_missed(source.dropped - missed)
                 missed = source.dropped
-            self._send(capture, capture.captured_at if source.live else time.time())
+            captured_at = capture.captured_at if source.live else time.time()
+            if self._recorder:
+                self._recorder.put(capture, self.publisher.captured, captured_at)
+            self._send(capture, captured_at)
             del capture  # Or it would take up memory while the next is made.
             due = max(due + period, time.monotonic() - (0 if source.live else period))
 
     def close(self) -> None:
+        if self._recorder:
+            self._recorder.close()
         publisher = self.publisher
         publisher.close()
         dropped = "".join(f", {count} dropped ({reason})" for reason, count in publisher.dropped.items())

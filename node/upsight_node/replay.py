@@ -17,7 +17,7 @@ from upsight_node.settings import NodeSettings
 
 log = logging.getLogger(__name__)
 
-REMAKING = {"view", "shrink", "scale", "blur", "rate", "size", "low_size", "codec", "quality"}
+REMAKING = {"view", "shrink", "scale", "blur", "rate", "size", "low_size", "codec", "quality", "record"}
 """With any of these settings, a recording is treated as a video file."""
 CONNECT_SECONDS = 5.0
 MOST_LAG = 0.25

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, Valida
 from upsight_common.frames import Name
 from upsight_common.geometry.depth import DepthUnit
 from upsight_common.media.packet import Codec
+from upsight_common.recording.settings import StorageSettings
 from upsight_common.settings import Endpoint, FilePath, Scale, Settings
 from upsight_common.transport.congestion import read_bitrate
 from upsight_node.sources import SourceOptions
@@ -78,6 +79,9 @@ class NodeSettings(Settings):
     depth_unit: DepthUnit | None = Field(default=None, description="By default 16 bits are mm and floats m.")
     depth_range: Annotated[tuple[float, float], _AS_IN_A_FLAG] | None = Field(
         default=None, description="[near, far] of inverse depth."
+    )
+    record: StorageSettings | None = Field(
+        default=None, description="With this table, the node also records to its own disk."
     )
 
     @model_validator(mode="after")

@@ -1,12 +1,18 @@
-"""Frames for recordings. version-1.mcap holds `rig(3)`; it is never written again."""
+"""Frames for recordings.
+
+version-1.mcap holds `rig(3)`, and version-2.mcap also `coded_clip(4)`. They are never written again.
+"""
 
 import time
 
 import numpy as np
 
 from harness.frames import depth_packet, still
+from upsight_common.errors import InputError
 from upsight_common.frames import CodedFrame
 from upsight_common.geometry.depth import Depth
+from upsight_common.recording import Limits
+from upsight_common.recording.reader import Recording
 from upsight_common.recording.writer import RecordingWriter
 
 CAPTURED_AT = 1_800_000_000.25
@@ -37,9 +43,17 @@ def rig(count, period=0.1):
         yield CodedFrame("right", "run-b", number, captured_at + 3600, moment + 0.005, right)
 
 
-def save(path, frames, rotate=10**9):
-    writer = RecordingWriter(path, rotate)
+def read(path, stream):
+    try:
+        return list(Recording(path).frames([stream]))
+    except InputError:
+        return []
+
+
+def save(path, frames, rotate=10**9, **limits):
+    writer, paths = RecordingWriter(path, rotate, Limits(**limits)), {}
     for frame in frames:
-        writer.write(frame)
+        if writer.write(frame):
+            paths[writer.path] = None
     writer.close()
-    return writer.paths
+    return list(paths)

@@ -2,6 +2,7 @@ import itertools
 import resource
 import signal
 import time
+from collections import Counter
 from contextlib import closing
 
 import av
@@ -13,7 +14,7 @@ from typer.testing import CliRunner
 from harness.frames import panning, still
 from harness.images import noise_image
 from harness.network import PATIENCE, Network, receive_until, wait_until
-from tests.recording.footage import millimetres, ramp, rig, save
+from tests.recording.footage import millimetres, ramp, read, rig, save
 from upsight.__main__ import app
 from upsight_common.errors import InputError
 from upsight_common.frames import CodedFrame
@@ -21,8 +22,8 @@ from upsight_common.images import psnr
 from upsight_common.media import stills
 from upsight_common.media.codecs import FrameDecoder
 from upsight_common.media.frame import VideoFrame
-from upsight_common.recording import recorder as recording_loop
 from upsight_common.recording.reader import LONGEST_PAUSE, Recording
+from upsight_common.recording.spool import FRAME_OVERHEAD, Spool
 from upsight_common.recording.writer import SYNC_SECONDS, RecordingWriter
 from upsight_sink.offline.recording import _decoded
 from upsight_sink.sr.bicubic import bicubic
@@ -44,13 +45,6 @@ def network(network, shared):
 
 def record(network, *arguments, **options):
     return network.command("record", *arguments, "--sink", network.publish, **options)
-
-
-def read(path, stream):
-    try:
-        return list(Recording(path).frames([stream]))
-    except InputError:
-        return []
 
 
 def test_raw_keeps_the_nodes_bytes_and_enhanced_the_sinks_pixels(network, tmp_path):
@@ -99,14 +93,14 @@ def test_no_frame_stays_in_memory_for_a_second(tmp_path, monkeypatch):
             clock[0] += 0.1
 
 
-def test_a_stalled_disk_loses_nothing_until_the_backlog_is_full(monkeypatch):
-    monkeypatch.setattr(recording_loop, "BACKLOG_BYTES", 5 * recording_loop.FRAME_OVERHEAD)
-    backlog, frames = recording_loop._Backlog(), [each for each in rig(9) if each.stream == "right"]
+def test_a_stalled_disk_loses_nothing_until_the_spool_is_full():
+    dropped, frames = Counter(), [each for each in rig(9) if each.stream == "right"]
+    spool = Spool(5 * FRAME_OVERHEAD, dropped)
     for frame in frames[:8]:
-        backlog.received(frame, None)
-    assert [frame.sequence for frame in iter(lambda: backlog.take(0), None)] == [0, 1, 2, 3, 4]
-    backlog.received(frames[8], None)
-    assert backlog.take(0).skipped == backlog.dropped == {"slow_reader": 3}
+        spool.put(frame)
+    assert [frame.sequence for frame in iter(lambda: spool.take(0), None)] == [0, 1, 2, 3, 4]
+    spool.put(frames[8])
+    assert spool.take(0).skipped == dropped == {"slow_reader": spool.overflowed} == {"slow_reader": 3}
 
 
 def test_a_disk_that_takes_no_more_ends_with_a_message_and_a_readable_file(network, tmp_path):
@@ -204,7 +198,7 @@ def test_video_is_recorded_from_a_key_frame_rotated_enhanced_and_replayed(networ
     assert recorder.stop(signal.SIGINT) == 0
     frames = read(tmp_path / "all", "video")
     assert {frame.packets["low"].codec for frame in frames} == {"h264"}
-    assert all(read(path, "video")[0].is_key for path in (tmp_path / "all").iterdir())
+    assert all(read(path, "video")[0].is_key for path in (tmp_path / "all").glob("*.mcap"))
     assert all(b.sequence - a.sequence - 1 == sum(b.skipped.values()) for a, b in itertools.pairwise(frames))
 
     assert f"{len(frames)} frames" in enhance(tmp_path / "all", "-o", tmp_path / "out")

@@ -3,6 +3,7 @@ import time
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -33,15 +34,16 @@ def sequences(path, stream="door"):
     return [frame.sequence for frame in Recording(path).frames([stream])]
 
 
-@pytest.fixture(params=["kept", "new"])
+@pytest.fixture(params=["version-1.mcap", "version-2.mcap", None])
 def recorded(request, tmp_path):
-    kept = Path(__file__).with_name("version-1.mcap")
-    return kept if request.param == "kept" else save(tmp_path / "new.mcap", rig(3))[0]
+    return (
+        Path(__file__).with_name(request.param) if request.param else save(tmp_path / "new.mcap", rig(3))[0]
+    )
 
 
 def test_everything_comes_back(recorded):
     recording = Recording(recorded)
-    assert recording.counts == {"left": 3, "right": 3}
+    assert (recording.counts["left"], recording.counts["right"]) == (3, 3)
     assert recording.rate("left") == pytest.approx(10, rel=1e-3)
     frames = list(recording.frames(["left", "right"]))
     for number, (left, right) in enumerate(zip(frames[::2], frames[1::2], strict=True)):
@@ -95,7 +97,7 @@ def test_nothing_is_overwritten(tmp_path):
 
 
 def test_a_video_name_does_not_become_a_folder(tmp_path):
-    with pytest.raises(InputError, match="upsight enhance"):
+    with pytest.raises(InputError, match="upsight export"):
         RecordingWriter(tmp_path / "door.mp4", 1)
     assert not list(tmp_path.iterdir())
 
@@ -112,11 +114,11 @@ def test_a_cut_or_a_flipped_bit_costs_only_the_frames_there(tmp_path, caplog):
     (path,) = save(tmp_path, heavy(5))
     whole = path.read_bytes()
     path.write_bytes(whole[: len(whole) * 7 // 10])
-    assert sequences(path) == [0, 1]
+    assert sequences(path) == [0, 1, 2]
     assert "was cut short" in caplog.text
     middle = len(whole) * 7 // 10
     path.write_bytes(whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :])
-    assert sequences(path) == [0, 1, 4]
+    assert sequences(path) == [0, 1, 2, 4]
     assert "damaged stretch" in caplog.text
 
 
@@ -174,6 +176,24 @@ def test_video_is_stored_as_it_came_and_every_file_begins_with_key_frames(tmp_pa
         )
     assert (first.schema.name, first.decoded_message.format) == ("foxglove.CompressedVideo", "h264")
     assert first.decoded_message.data == door[0].packets["low"].data
+
+
+def test_video_between_key_frames_is_described_briefly_and_comes_back_whole(tmp_path):
+    sent = [replace(each, blur=1.5) for each in video()]
+    sent[8:] = [replace(each, sequence=each.sequence + 2) for each in sent[8:]]
+    sent[8] = replace(sent[8], skipped={"slow_uplink": 2})
+    (path,) = save(tmp_path, sent)
+    for found, own in zip(Recording(path).frames(["door"]), sent, strict=True):
+        assert found.info() == own.info() | {
+            "moment": ANY,
+            "captured_at": pytest.approx(own.captured_at, abs=1e-6),
+        }
+        assert vars(found.packets["low"]) == vars(own.packets["low"])
+    with path.open("rb") as file:
+        descriptions = [
+            json.loads(each.data) for _, _, each in make_reader(file).iter_messages(["/door/frame"])
+        ]
+    assert [each["sequence"] for each in descriptions if "parts" in each] == [0, 5, 10, 12]
 
 
 def test_a_full_file_asks_for_a_key_frame_and_video_without_one_is_refused(tmp_path):

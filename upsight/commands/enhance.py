@@ -106,6 +106,7 @@ def enhance(
         "device": device,
     }
     if is_recording(source):
+        from upsight_common.recording.reader import Recording
         from upsight_sink.offline.recording import plan
 
         if disparity or depth or reference_depth:
@@ -116,7 +117,7 @@ def enhance(
             "calibration_unit": calibration_unit,
             "cameras": cameras and cameras.split(","),
         }
-        _follow(plan(source, stream, flags, output), runner, source.name)
+        _follow(plan(Recording(source), stream, flags, output), runner, source.name)
         return
     if stream:
         raise InputError(f"--stream picks a stream of a recording, which {source} is not")

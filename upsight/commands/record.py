@@ -38,7 +38,7 @@ def record(
     key: ViewerKey = None,
     json_logs: JsonLogs = False,
 ) -> None:
-    """Record streams to MCAP files, for Foxglove, `upsight node` and `upsight enhance`.
+    """Record streams to MCAP files, for Foxglove, `upsight export`, `upsight node` and `upsight enhance`.
 
     upsight record door -o incident.mcap --seconds 60
 

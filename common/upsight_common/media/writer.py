@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from upsight_common.media.audio import AudioTrack
 from upsight_common.media.ffmpeg import coded_colour, tag_colour, to_av
 from upsight_common.media.filters import BT709, SCALE, UNSPECIFIED, FilterChain, needs_colour_mapping
 from upsight_common.media.frame import Colour, Layout, VideoFrame
+from upsight_common.media.packet import Packet
 from upsight_common.media.reader import VideoReader
 
 log = logging.getLogger(__name__)
@@ -133,17 +135,51 @@ class VideoWriter:
             self._output.mux(packet)
 
 
+class PacketWriter:
+    """One run of H.264, as it is. What has a time below zero is decoded but not shown."""
+
+    def __init__(self, output: Any, rate: Fraction) -> None:
+        self._output, self._rate = output, rate
+        self._stream: Any = None
+
+    def write(self, packet: Packet, time: Fraction) -> None:
+        if self._stream is None:
+            # FFmpeg reads the parameter sets, size and colours from the key frame.
+            with av.open(BytesIO(packet.data), "r", format="h264") as first:
+                self._stream = self._output.add_stream_from_template(first.streams.video[0], opaque=True)
+            self._stream.time_base = TIME_BASE
+            self._stream.codec_context.sample_aspect_ratio = packet.layout.aspect
+        coded = av.Packet(packet.data)
+        coded.stream, coded.time_base, coded.is_keyframe = self._stream, TIME_BASE, packet.key
+        coded.pts = coded.dts = round(time / TIME_BASE)
+        coded.duration = round(1 / self._rate / TIME_BASE)
+        self._output.mux(coded)
+
+
 @contextmanager
 def writing_video(path: Path, rate: Fraction, source: VideoReader | None = None) -> Iterator[VideoWriter]:
     """`path` appears only once it is complete. `source` is open, and learns of damage to its sound."""
-    with replacing(path) as draft, ExitStack() as stack:
+    with ExitStack() as stack, _container(path) as output:
+        writer = VideoWriter(output, CONTAINERS[path.suffix.lower()], rate)
+        if source:
+            writer.carry_over(source, stack)
+        yield writer
+        writer.finish()
+
+
+@contextmanager
+def copying_video(path: Path, rate: Fraction) -> Iterator[PacketWriter]:
+    """Likewise, of an MP4."""
+    with _container(path) as output:
+        yield PacketWriter(output, rate)
+
+
+@contextmanager
+def _container(path: Path) -> Iterator[Any]:
+    with replacing(path) as draft:
         options = {"movflags": "+faststart"} if path.suffix.lower() in (".mp4", ".m4v", ".mov") else {}
         try:
             with av.open(str(draft.absolute()), "w", container_options=options) as output:
-                writer = VideoWriter(output, CONTAINERS[path.suffix.lower()], rate)
-                if source:
-                    writer.carry_over(source, stack)
-                yield writer
-                writer.finish()
+                yield output
         except av.FFmpegError as error:
             raise InputError(f"{path}: cannot be written: {error.strerror}") from error

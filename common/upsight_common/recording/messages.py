@@ -11,6 +11,7 @@ from foxglove_schemas_protobuf.CompressedImage_pb2 import CompressedImage
 from foxglove_schemas_protobuf.CompressedVideo_pb2 import CompressedVideo
 from foxglove_schemas_protobuf.RawImage_pb2 import RawImage
 from google.protobuf.message import DecodeError
+from mcap.records import Message
 
 from upsight_common.errors import MalformedError
 from upsight_common.frames import CodedFrame
@@ -25,6 +26,7 @@ DESCRIPTION = "frame"
 DESCRIPTION_SCHEMA = "upsight.Frame"
 
 TrackMessage: TypeAlias = CompressedImage | CompressedVideo | RawImage
+_Fields: TypeAlias = dict[str, Any]
 
 _RAW_ENCODINGS: dict[PixelFormat, str] = {"gray8": "mono8", "gray16": "16UC1", "gray32f": "32FC1"}
 _FIELDS = {
@@ -66,28 +68,71 @@ def track_message(stream: str, packet: Packet, nanoseconds: int) -> TrackMessage
     return message
 
 
-def describe(frame: CodedFrame) -> bytes:
-    fields = wire.describe(frame, wire.Stamp(clock=0, time=0))
-    for part in fields["parts"]:
-        if limits := part.get("limits"):
-            part["limits"] = limits[0], min(limits[1], sys.float_info.max)  # JSON has no infinity.
-    return json.dumps({name: fields[name] for name in _FIELDS if fields[name] is not None}).encode()
+class Describer:
+    """Of one file. Video that merely follows on gets a short description: a full one costs 40 bytes more."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, _Fields] = {}
+
+    def describe(self, frame: CodedFrame) -> bytes:
+        header = wire.describe(frame, wire.Stamp(clock=0, time=0))
+        for part in header["parts"]:
+            if limits := part.get("limits"):
+                part["limits"] = limits[0], min(limits[1], sys.float_info.max)  # JSON has no infinity.
+        fields = {name: header[name] for name in _FIELDS if header[name] is not None}
+        last, self._last[frame.stream] = self._last.get(frame.stream), fields
+        if last and not frame.is_key and fields == _following(last, frame.captured_at):
+            fields = {"sequence": frame.sequence}
+        return json.dumps(fields, separators=(",", ":")).encode()
 
 
-def assemble(stream: str, description: bytes, messages: Mapping[str, bytes], seconds: float) -> CodedFrame:
-    """It passes every check that a frame from the network does. `seconds` becomes its `moment`."""
-    try:
-        fields = json.loads(description)
-        parts = [
-            _message_type(part["codec"]).FromString(messages[part["role"]]).data for part in fields["parts"]
-        ]
-        stamp = {"clock": seconds, "time": 0}
-        envelope = {"version": wire.VERSION, "type": "frame", "stamp": stamp, "stream": stream}
-        frame, _ = wire.unpack([msgpack.packb(fields | envelope), *parts])
-    except (ValueError, TypeError, KeyError, OverflowError, RecursionError, DecodeError):
-        raise MalformedError("a frame's messages are incomplete or damaged") from None
-    assert isinstance(frame, CodedFrame)
-    return frame
+class Assembler:
+    """Of one stream in one file."""
+
+    def __init__(self, stream: str) -> None:
+        self._stream = stream
+        self._last: _Fields | None = None
+
+    def assemble(
+        self, description: Message, messages: Mapping[str, bytes], seconds: float
+    ) -> CodedFrame | None:
+        """It passes every check that a frame from the network does. `seconds` becomes its `moment`.
+
+        None for video whose frame before was not read.
+        """
+        last, self._last = self._last, None
+        try:
+            fields = json.loads(description.data)
+            if "parts" not in fields:
+                if not (last and fields["sequence"] == last["sequence"] + 1):
+                    return None
+                fields = _following(last, description.publish_time / 1e9)
+            parts = [
+                _message_type(part["codec"]).FromString(messages[part["role"]]).data
+                for part in fields["parts"]
+            ]
+            stamp = {"clock": seconds, "time": 0}
+            envelope = {"version": wire.VERSION, "type": "frame", "stamp": stamp, "stream": self._stream}
+            frame, _ = wire.unpack([msgpack.packb(fields | envelope), *parts])
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError, DecodeError):
+            raise MalformedError("a frame's messages are incomplete or damaged") from None
+        assert isinstance(frame, CodedFrame)
+        self._last = fields
+        return frame
+
+
+def _following(last: _Fields, captured_at: float) -> _Fields:
+    """What a short description stands for."""
+    parts = [
+        part | {"key": False, "number": part.get("number", 0) + 1} if part["codec"] in VIDEO_CODECS else part
+        for part in last["parts"]
+    ]
+    return last | {
+        "sequence": last["sequence"] + 1,
+        "captured_at": captured_at,
+        "parts": parts,
+        "skipped": {},
+    }
 
 
 def _as_stored(packet: Packet) -> Packet:

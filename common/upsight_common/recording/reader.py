@@ -2,39 +2,32 @@
 
 import json
 import logging
-import struct
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, pairwise
 from operator import itemgetter
 from pathlib import Path
 from statistics import median
 
-import zstandard
-from mcap.exceptions import McapError
-from mcap.reader import SeekingReader
 from mcap.records import Channel, Chunk, McapRecord, Message
-from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.stream_reader import StreamReader
 from mcap.writer import MCAP0_MAGIC
 from natsort import natsorted
 
 from upsight_common.errors import InputError, MalformedError
 from upsight_common.files import naming
 from upsight_common.frames import CodedFrame
-from upsight_common.limits import MAX_PART_BYTES, check_name
+from upsight_common.limits import check_name
 from upsight_common.logs import RateLimitedLog
-from upsight_common.recording import MOST_AGE, SUFFIX, messages
+from upsight_common.recording import MOST_AGE, list_recordings, messages
+from upsight_common.recording.index import DAMAGE, MOST_RECORD_BYTES, FileIndex, unpack
 
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 10.0
 """Seconds. A longer break in a recording, such as a night between two files, is shortened to this."""
 _FILE_GAP_NANOSECONDS = 30_000_000
-MOST_RECORD_BYTES = 2 * MAX_PART_BYTES
-
-# What the library raises on bytes that it does not expect.
-_DAMAGE = (McapError, struct.error, ValueError, OverflowError, MemoryError, RuntimeError, zstandard.ZstdError)
 
 
 class _NotMcapError(InputError):
@@ -46,11 +39,11 @@ class Recording:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        found = (file for file in path.glob("[!.]*") if file.suffix.lower() == SUFFIX)
-        self.files = natsorted(found, lambda file: file.stem) if path.is_dir() else [path]
+        self.files = natsorted(list_recordings(path), lambda file: file.stem) if path.is_dir() else [path]
         self.counts = Counter[str]()
         """Frames of each stream."""
         self.roles = defaultdict[str, set[str]](set)
+        self.indexes: dict[Path, FileIndex] = {}
         self._warnings = RateLimitedLog(log)
         places: dict[Path, dict[Hashable, int]] = {}
         for file in self.files:
@@ -61,6 +54,9 @@ class Recording:
                 if len(self.files) == 1:
                     raise
                 log.warning("passing over %s", error)
+            except InputError:
+                if file.exists() or file == path:  # A recorder's limit may just have deleted it.
+                    raise
         self.files = _in_order(places)
         if not path.is_dir() and (sequel := path.with_stem(f"{path.stem}-2")).exists():
             log.warning(
@@ -77,62 +73,64 @@ class Recording:
         raise InputError(f"{self.path} {problem}: give {flag} one of {', '.join(sorted(among))}")
 
     def rate(self, stream: str) -> float:
-        """Frames a second, judged by the first few."""
-        periods = [b.moment - a.moment for a, b in pairwise(islice(self.frames([stream]), 16))]
-        return 1 / max(median(periods or [1]), 0.001)
+        return rate_of(self.frames([stream]))
 
     def frames(self, streams: Collection[str]) -> Iterator[CodedFrame]:
         """In the order of their arrival. A frame's `moment` is in seconds since the first."""
         timeline = _Timeline()
         for file in self.files:
             timeline.begin_file()
-            tracks = defaultdict[tuple[str, int], dict[str, bytes]](dict)
-            for channel, message in self._messages(file):
-                stream, role = _split(channel.topic)
-                if stream not in streams:
-                    continue
-                if (stream, message.sequence) not in tracks:  # A frame's messages follow one another.
-                    tracks.clear()
-                if role != messages.DESCRIPTION:
-                    tracks[stream, message.sequence][role] = message.data
-                    continue
-                try:
-                    parts = tracks.pop((stream, message.sequence), {})
-                    yield messages.assemble(
-                        stream, message.data, parts, timeline.place(stream, message.log_time)
-                    )
-                except MalformedError as error:
-                    self._warnings.warn((file, "frame"), f"{file}: passing over a frame: {error}")
+            yield from self.assemble(file, self._messages(file), streams, timeline.place)
+
+    def assemble(
+        self,
+        file: Path,
+        found: Iterable[tuple[Channel, Message]],
+        streams: Collection[str],
+        place: Callable[[str, int], float],
+    ) -> Iterator[CodedFrame]:
+        """The frames among some of a file's messages. `place` makes a stream's `log_time` its `moment`."""
+        tracks = defaultdict[tuple[str, int], dict[str, bytes]](dict)
+        assemblers = {stream: messages.Assembler(stream) for stream in streams}
+        for channel, message in found:
+            stream, role = split_topic(channel.topic)
+            if stream not in streams:
+                continue
+            if (stream, message.sequence) not in tracks:  # A frame's messages follow one another.
+                tracks.clear()
+            if role != messages.DESCRIPTION:
+                tracks[stream, message.sequence][role] = message.data
+                continue
+            try:
+                parts = tracks.pop((stream, message.sequence), {})
+                if frame := assemblers[stream].assemble(message, parts, place(stream, message.log_time)):
+                    yield frame
+            except MalformedError as error:
+                self._warnings.warn((file, "frame"), f"{file}: passing over a frame: {error}")
 
     def _survey(self, file: Path) -> dict[Hashable, int]:
         """Returns the file's place in each series that it is part of: its recorder's files, and its runs."""
         with file.open("rb") as stream:
             if not MCAP0_MAGIC.startswith(stream.read(len(MCAP0_MAGIC))):
                 raise _NotMcapError(f"{file}: not an MCAP file: make a recording with `upsight record`")
-        channels, counts = _index(file) or self._scan(file)
+        index = self.indexes[file] = FileIndex(file)
+        channels, counts = index.channels, index.counts
         places: dict[Hashable, int] = {}
         for channel in channels.values():
             if (version := channel.metadata.get("upsight")) is None:
                 continue
             if version not in map(str, range(1, messages.VERSION + 1)):
                 raise InputError(f"its format, {version!r:.20}, is newer than this release: update upsight")
-            self.counts += Counter({check_name(_split(channel.topic)[0]): counts.get(channel.id, 0)})
+            self.counts += Counter({check_name(split_topic(channel.topic)[0]): counts.get(channel.id, 0)})
             with suppress(KeyError, ValueError):
                 places[channel.metadata["recorder"]] = int(channel.metadata["file"])
-        for name, role in (_split(channel.topic) for channel in channels.values()):
+        for name, role in (split_topic(channel.topic) for channel in channels.values()):
             self.roles[name].add(role)
-        descriptions = (each for channel, each in self._messages(file) if "upsight" in channel.metadata)
-        for message in islice(descriptions, 8):
+        first = islice(self._messages(file), 24)
+        for message in (each for channel, each in first if "upsight" in channel.metadata):
             with suppress(ValueError, KeyError, TypeError, RecursionError):
                 places.setdefault(itemgetter("stream", "run")(json.loads(message.data)), message.sequence)
         return places
-
-    def _scan(self, file: Path) -> tuple[dict[int, Channel], dict[int, int]]:
-        channels, counts = {}, Counter[int]()
-        for channel, _ in self._messages(file):
-            channels[channel.id] = channel
-            counts[channel.id] += 1
-        return channels, counts
 
     def _messages(self, file: Path) -> Iterator[tuple[Channel, Message]]:
         channels = {}
@@ -150,14 +148,20 @@ class Recording:
                 for record in reader.records:
                     if not isinstance(record, Chunk):
                         yield record
-                    elif (inner := _unpack(record)) is not None:
+                    elif (inner := unpack(record)) is not None:
                         yield from inner
                     elif stream.peek(1):
                         self._warnings.warn((file, "chunk"), f"{file}: passing over a damaged stretch")
-            except _DAMAGE:
+            except DAMAGE:
                 share = f"{stream.tell() / max(1, file.stat().st_size):.0%}"
                 news = f"is damaged from {share} on" if stream.peek(1) else "was cut short"
                 self._warnings.warn((file, "end"), f"{file} {news}; reading what comes before that")
+
+
+def rate_of(frames: Iterable[CodedFrame]) -> float:
+    """Frames a second, judged by the first few."""
+    periods = [b.moment - a.moment for a, b in pairwise(islice(frames, 16))]
+    return 1 / min(max(median(periods or [1]), 0.001), LONGEST_PAUSE)
 
 
 class _Timeline:
@@ -200,23 +204,6 @@ def _in_order(places: dict[Path, dict[Hashable, int]]) -> list[Path]:
     return sorted(files, key=positions.__getitem__)
 
 
-def _index(file: Path) -> tuple[dict[int, Channel], dict[int, int]] | None:
-    """The channels and their counts, from the end of a file that was finished."""
-    with file.open("rb") as stream, suppress(OSError, *_DAMAGE):
-        summary = SeekingReader(stream, record_size_limit=MOST_RECORD_BYTES).get_summary()
-        if summary and summary.statistics and summary.channels:
-            return summary.channels, summary.statistics.channel_message_counts
-    return None
-
-
-def _unpack(chunk: Chunk) -> list[McapRecord] | None:
-    with suppress(*_DAMAGE):
-        claimed = zstandard.frame_content_size(chunk.data) if chunk.compression == "zstd" else 0
-        if max(claimed, chunk.uncompressed_size) <= MOST_RECORD_BYTES:
-            return breakup_chunk(chunk, validate_crc=True)
-    return None
-
-
-def _split(topic: str) -> tuple[str, str]:
+def split_topic(topic: str) -> tuple[str, str]:
     stream, _, role = topic.removeprefix("/").rpartition("/")
     return stream, role

@@ -2,22 +2,20 @@
 
 import logging
 import math
-import queue
 import time
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
-from dataclasses import replace
 
 from upsight_common.client.subscriber import viewer_hello
-from upsight_common.errors import MalformedError, UpsightError
+from upsight_common.errors import UpsightError
 from upsight_common.frames import CodedFrame, Reason
 from upsight_common.logs import RateLimitedLog
-from upsight_common.recording import MOST_AGE
 from upsight_common.recording.settings import RecordSettings
+from upsight_common.recording.spool import Spool
 from upsight_common.recording.writer import RecordingWriter
 from upsight_common.transport import wire
-from upsight_common.transport.dialer import Client, Dialer
-from upsight_common.transport.drops import Gate, Ledger
+from upsight_common.transport.dialer import PATIENCE, Client, Dialer
+from upsight_common.transport.drops import Gate
 from upsight_common.transport.session import Session
 from upsight_common.transport.target import Target
 
@@ -25,8 +23,8 @@ log = logging.getLogger(__name__)
 
 BACKLOG_BYTES = 128 << 20
 """What may wait while the disk stalls. Past that, frames are dropped and counted."""
-FRAME_OVERHEAD = 4096
-POLL_SECONDS = 0.1
+FINISH_SECONDS = 30.0
+"""For what the sink still holds when the recorder stops."""
 
 
 class Recorder:
@@ -35,12 +33,14 @@ class Recorder:
     def __init__(self, settings: RecordSettings, target: Target, owner: str | None = None) -> None:
         """Limits delete only files of the same `owner`: by default, of the same sink, streams and kind."""
         hello = viewer_hello(settings.streams, not settings.enhanced, "png" if settings.lossless else None)
-        self._writer, self._streams = RecordingWriter(settings.folder, settings.rotate), hello.streams
-        self._backlog = _Backlog()
-        self.dropped = self._backlog.dropped
-        self._dialer = Dialer(target, hello, self._backlog)
-        self._warnings = RateLimitedLog(log)
-        self._stopping = False
+        self._streams = hello.streams
+        owner = owner or repr((target.address.endpoint, sorted(hello.streams), hello.raw, hello.codec))
+        self._writer = RecordingWriter(settings.folder, settings.rotate, settings.limits(owner))
+        self.dropped = Counter[Reason]()
+        self._spool = Spool(BACKLOG_BYTES, self.dropped)
+        self._link = _Link(self._spool, self.dropped)
+        self._dialer = Dialer(target, hello.model_copy(update={"complete": True}), self._link)
+        self._stops = 0
 
     def run(self, seconds: float = math.inf) -> None:
         """For `seconds` from the first frame, or until `stop` is called. It waits through outages.
@@ -48,87 +48,126 @@ class Recorder:
         It raises UpsightError if the disk fails, or at its end if the recording is empty or lacks frames.
         """
         log.info("waiting for frames of %s", ", ".join(self._streams) or "any stream")
+        writer = self._writer
         try:
             self._dialer.start()
             with closing(self._dialer):
-                end = math.inf
-                while not self._stopping and time.monotonic() < end:
-                    if self._write_next(POLL_SECONDS):
-                        end = min(end, time.monotonic() + seconds)
+                self._record(seconds)
                 problem = self._dialer.problem
-            while self._write_next(0):
+                has_last_frames = self._finish()
+            while self._spool.write_next(writer, 0):
                 pass
-            self._writer.close()
+            writer.close()
         except OSError as error:
-            with suppress(OSError):
-                self._writer.close(finish=False)
             raise UpsightError(
-                f"{self._writer.paths[-1]}: {error.strerror}. What was recorded until now can be read; "
-                "make room or choose another disk, and record again"
+                f"{error.filename or writer.path}: {error.strerror}. "
+                "What was recorded until now can be read; make room or choose another disk, and record again"
             ) from None
-        if not self._writer.frames:
+        finally:
+            with suppress(OSError):
+                writer.close(finish=False)
+        if not writer.frames:
             cause = problem or "no frame came; `upsight watch` shows the streams that are online"
             raise UpsightError(f"nothing was recorded: {cause}")
         dropped = "".join(f", {count} dropped ({reason})" for reason, count in self.dropped.items())
-        files = len(self._writer.paths)
-        log.info("stopped: %d frames in %d file%s%s", self._writer.frames, files, "s" * (files != 1), dropped)
+        log.info(
+            "stopped: %d frames in %d file%s%s",
+            writer.frames,
+            writer.files,
+            "s" * (writer.files != 1),
+            dropped,
+        )
+        lost = self._link.lost + self._spool.overflowed + self._spool.unwritten
+        if lacks := [f"{lost} frames"] * bool(lost) + ["the last frames"] * (not has_last_frames):
+            raise UpsightError(f"the recording lacks {' and '.join(lacks)} that the sink received")
 
     def stop(self) -> None:
-        """Safe from any thread and in a signal handler."""
-        self._stopping = True
+        """Safe from any thread and in a signal handler. A second call gives up on the last frames."""
+        self._stops += 1
 
-    def _write_next(self, timeout: float) -> bool:
-        if frame := self._backlog.take(timeout):
-            try:
-                if not self._writer.write(frame):
-                    self.dropped["no_key_frame"] += 1
-            except MalformedError as error:
-                self.dropped["malformed"] += 1
-                self._warnings.warn(frame.stream, f"dropped a frame of {frame.stream}: {error}")
-            if frame.stream in self._writer.keys_wanted:
-                self._backlog.keys_wanted.add(frame.stream)
-        self._writer.sync()
-        return frame is not None
+    def _record(self, seconds: float) -> None:
+        end = math.inf
+        while not self._stops and time.monotonic() < end:
+            self._spool.write_next(self._writer)
+            if self._writer.frames:
+                end = min(end, time.monotonic() + seconds)
+            if self._spool.keys_wanted:
+                self._dialer.wake()
+
+    def _finish(self) -> bool:
+        """Whether all has come that the sink had until now."""
+        link, end = self._link, time.monotonic() + FINISH_SECONDS
+        link.is_finishing = True
+        self._dialer.wake()
+        while link.is_delivering and self._stops < 2 and time.monotonic() < end:
+            self._spool.write_next(self._writer, 0.02)
+        return not (link.is_delivering or link.is_cut)
 
 
-class _Backlog(Client):
-    """Between the link's thread and the writer's. Each has a byte count of its own, so none needs a lock."""
+class _Link(Client):
+    """It counts what is lost between the sink and here, as against what never reached the sink."""
 
-    def __init__(self) -> None:
-        self.dropped = Counter[Reason]()
-        self._gates = defaultdict[str, Gate](lambda: Gate(self.dropped))
-        self._ledgers = defaultdict[str, Ledger](lambda: Ledger(self.dropped))
-        self._frames = queue.SimpleQueue[tuple[CodedFrame, int]]()
-        self._bytes_in = self._bytes_out = 0
-        self.keys_wanted: set[str] = set()
-        self._broken: set[str] = set()
+    def __init__(self, spool: Spool, dropped: Counter[Reason]) -> None:
+        self._spool, self._dropped = spool, dropped
+        self._gates = defaultdict[str, Gate](lambda: Gate(dropped))
+        self._last: dict[str, tuple[str, int]] = {}
+        """Each stream's run and sequence, since this sink started."""
+        self._session: Session | None = None
+        self._sink = ""
+        self._dropped_by_sink = self._dropped_earlier = self._missed = 0
+        self.is_delivering = self.is_finishing = self._has_said_finish = False
+        self.is_cut = False
+        """Whether the link has failed, rather than the sink stopped."""
         self._warnings = RateLimitedLog(log)
 
-    def take(self, timeout: float) -> CodedFrame | None:
-        try:
-            frame, size = self._frames.get(timeout=timeout)
-        except queue.Empty:
-            return None
-        self._bytes_out += size
-        return frame
+    @property
+    def lost(self) -> int:
+        return max(
+            self._dropped_earlier + self._dropped_by_sink, self._dropped["slow_downlink"] + self._missed
+        )
+
+    def connected(self, session: Session) -> None:
+        self._session, self._has_said_finish, self.is_cut = session, False, self.is_cut and self.is_finishing
+        self._dropped_earlier, self._dropped_by_sink = self._dropped_earlier + self._dropped_by_sink, 0
+
+    def disconnected(self) -> None:
+        if self._session:
+            self.is_cut = time.monotonic() - self._session.heard > PATIENCE
+        self._session, self.is_delivering = None, False
 
     def received(self, message: wire.Message, session: Session) -> None:
-        if not (isinstance(message, CodedFrame) and (frame := self._gates[message.stream].admit(message))):
-            return
-        ledger, is_full = self._ledgers[frame.stream], self._bytes_in - self._bytes_out > BACKLOG_BYTES
-        if is_full or (frame.stream in self._broken and not frame.is_key):
-            ledger.drop(frame, "slow_reader")
-            self._broken.add(frame.stream)
-            if not is_full:
-                self.keys_wanted.add(frame.stream)
-            self._warnings.warn("slow", "writing cannot keep up, and frames are dropped: record less")
-            return
-        self._broken.discard(frame.stream)
-        if not -1 < frame.age < MOST_AGE:
-            frame = replace(frame, moment=time.monotonic())
-        size = FRAME_OVERHEAD + frame.nbytes
-        self._bytes_in += size
-        self._frames.put((ledger.pass_on(frame), size))
+        if isinstance(message, wire.Delivery):
+            self._note(message)
+        elif isinstance(message, CodedFrame) and (frame := self._gates[message.stream].admit(message)):
+            self._count_gap(message)
+            self._spool.put(frame)
 
     def next_message(self, session: Session) -> wire.Message | None:
-        return wire.KeyRequest(stream=self.keys_wanted.pop()) if self.keys_wanted else None
+        if self.is_finishing and not self._has_said_finish:
+            self._has_said_finish = True
+            return wire.Finish()
+        with suppress(KeyError):
+            return wire.KeyRequest(stream=self._spool.keys_wanted.pop())
+        return None
+
+    def _note(self, delivery: wire.Delivery) -> None:
+        if delivery.sink != self._sink:
+            self._sink, self._last = delivery.sink, {}
+        cause = "the recorder or its link is too slow"
+        if delivery.dropped > self._dropped_by_sink:
+            self._warnings.warn("dropped", f"the recording is losing frames: {cause}")
+        elif delivery.behind:
+            self._warnings.warn(
+                "behind", f"the recording is {delivery.behind:.0f} s behind the sink: {cause}"
+            )
+        self._dropped_by_sink, self.is_delivering = delivery.dropped, not delivery.finished
+
+    def _count_gap(self, frame: CodedFrame) -> None:
+        run, sequence = self._last.get(frame.stream, (frame.run, frame.sequence))
+        self._last[frame.stream] = frame.run, frame.sequence
+        gap = frame.sequence - (sequence + 1 if run == frame.run else 0) - sum(frame.skipped.values())
+        if gap > 0:
+            self._missed += gap
+            log.warning(
+                "the recording lacks %d frames of %s: the link to the sink was down", gap, frame.stream
+            )

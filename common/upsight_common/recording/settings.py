@@ -1,5 +1,6 @@
 """The `[record]` table, and the flags of `upsight record`."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, model_validator
 
 from upsight_common.frames import Name
+from upsight_common.recording import Limits
 from upsight_common.settings import ONE_OR_MORE, FilePath, Settings, Table
 
 LEAST_SIZE_LIMIT = 100_000
@@ -74,6 +76,9 @@ class StorageSettings(Table):
         if self.max_size and self.max_size < LEAST_SIZE_LIMIT:
             raise ValueError("a limit on size must be at least 100kB")
         return self
+
+    def limits(self, owner: str) -> Limits:
+        return Limits(owner, self.max_age or math.inf, self.max_size or math.inf)
 
 
 class RecordSettings(StorageSettings):

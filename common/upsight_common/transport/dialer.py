@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 PATIENCE, MOST_PATIENCE = 2.0, 32.0
 """Seconds of silence after which a connection counts as dead."""
+RECORDER_PATIENCE = 15.0
+"""The frames that wait for a recorder go with its connection, so it sits out a stall."""
 PAUSE = 0.25
 
 
@@ -159,7 +161,7 @@ class Dialer:
 
         say(self._hello)
         while True:
-            deadline = session.heard + self._patience
+            deadline = session.heard + max(self._patience, RECORDER_PATIENCE * self._hello.complete)
             ready = self._wait(
                 poller, min(deadline, session.next_beat(), self._client.next_turn(session)) - time.monotonic()
             )

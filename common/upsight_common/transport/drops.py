@@ -67,6 +67,21 @@ def reason_for(error: BaseException) -> Reason:
     return "failed"
 
 
+class Pace:
+    def __init__(self) -> None:
+        self.period = USUAL_PERIOD
+        """Seconds between the frames that come, of late."""
+        self._count, self._last = 0, 0.0
+
+    def note(self, now: float) -> None:
+        if self._count:
+            # Bounded both ways, so that neither a pause nor a burst passes for a new frame rate.
+            step = min(now - self._last, 4 * self.period) - self.period
+            period = self.period + step * max(1 / (self._count + 1), 0.1)
+            self.period = min(max(period, SHORTEST_PERIOD), LONGEST_PERIOD)
+        self._count, self._last = self._count + 1, now
+
+
 class FrameQueue(Generic[AnyFrame]):
     """A key frame pushes out those that wait, so of pixels and of stills it holds only the newest.
 
@@ -81,16 +96,18 @@ class FrameQueue(Generic[AnyFrame]):
         """Whether it is turning frames away for lack of one."""
         self.waiting_since = 0.0
         """When the frame came that is next, or the first of those that it has pushed out."""
-        self.period = USUAL_PERIOD
-        """Seconds between the frames that come, of late."""
-        self._count, self._last_put = 0, 0.0
+        self.pace = Pace()
+
+    @property
+    def period(self) -> float:
+        return self.pace.period
 
     def __len__(self) -> int:
         return len(self._frames)
 
     def put(self, frame: AnyFrame, reason: Reason, now: float) -> None:
         """`reason` is for the frames that have to make way."""
-        self._time(now)
+        self.pace.note(now)
         if not self._frames:
             self.waiting_since = now
         may_queue = frame.is_video and self.waited(now) < BURST_SECONDS
@@ -135,14 +152,6 @@ class FrameQueue(Generic[AnyFrame]):
     def expire(self, reason: Reason, now: float, seconds: float = MOST_WAIT) -> None:
         if self.waited(now) > seconds:
             self.clear(reason)
-
-    def _time(self, now: float) -> None:
-        if self._count:
-            # Bounded both ways, so that neither a pause nor a burst passes for a new frame rate.
-            step = min(now - self._last_put, 4 * self.period) - self.period
-            period = self.period + step * max(1 / (self._count + 1), 0.1)
-            self.period = min(max(period, SHORTEST_PERIOD), LONGEST_PERIOD)
-        self._count, self._last_put = self._count + 1, now
 
 
 def longest_waiting(queues: Iterable[FrameQueue[AnyFrame]]) -> FrameQueue[AnyFrame] | None:

@@ -63,6 +63,8 @@ class Hello(_Fields):
     include: Annotated[tuple[Word, ...], Field(max_length=16)] = ()
     """What a viewer wants with each enhanced frame."""
     probe: bool = False
+    complete: bool = False
+    """A recorder's: frames wait for it, where a newer one would push them out."""
 
 
 class Welcome(_Fields):
@@ -86,11 +88,25 @@ class KeyRequest(_Fields):
     stream: Name
 
 
+class Delivery(_Fields):
+    """How a complete delivery stands."""
+
+    type: Literal["delivery"] = "delivery"
+    sink: Word
+    dropped: Count = 0
+    behind: Seconds = 0.0
+    finished: bool = False
+
+
+class Finish(_Fields):
+    type: Literal["finish"] = "finish"
+
+
 class Beat(_Fields):
     type: Literal["beat"] = "beat"
 
 
-Message: TypeAlias = Hello | Welcome | Refusal | Status | KeyRequest | Beat | CodedFrame
+Message: TypeAlias = Hello | Welcome | Refusal | Status | KeyRequest | Delivery | Finish | Beat | CodedFrame
 BEAT = Beat()
 
 
@@ -129,12 +145,14 @@ class _FrameHeader(_Stamped):
     skipped: dict[Word, Count] = Field(default_factory=dict)
 
 
-_NOTICES: dict[str, type[Hello | Welcome | Refusal | Status | KeyRequest]] = {
+_NOTICES: dict[str, type[Hello | Welcome | Refusal | Status | KeyRequest | Delivery | Finish]] = {
     "hello": Hello,
     "welcome": Welcome,
     "refusal": Refusal,
     "status": Status,
     "key_request": KeyRequest,
+    "delivery": Delivery,
+    "finish": Finish,
 }
 """The messages that are neither a frame nor a beat. One of an unknown type counts as a beat."""
 

@@ -110,7 +110,11 @@ class NodeServer:
         feed.stream.received_bytes += size
         frame = feed.gate.admit(replace(message, treatment=None) if message.treatment else message)
         # Late video is not restored, but the frames that follow need it.
-        if not (frame := frame and feed.late.admit(frame, session.is_late and not frame.is_video)):
+        is_late = session.is_late and not message.is_video
+        if frame and is_late:
+            for output in self._outputs:
+                output.arrived_late(frame)
+        if not (frame := frame and feed.late.admit(frame, is_late)):
             return
         self._count(feed, frame, peer)
         feed.is_key_wanted &= not frame.is_key

@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from upsight_common.errors import InputError, UpsightError
@@ -17,7 +16,8 @@ from upsight_common.image_files.file_image import FileImage
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.frame import VideoFrame
 from upsight_common.media.history import LazyDecoder, PacketHistory
-from upsight_common.recording.reader import Recording
+from upsight_common.recording.reader import Recording, rate_of
+from upsight_common.recording.stretch import FrameTimes, Stretch
 from upsight_sink.offline.footage import Footage, frame_name
 from upsight_sink.offline.job import Flags
 from upsight_sink.offline.outputs import open_output
@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 REORDER_SECONDS = 2.0
 """How much sooner or later than its partner a reference frame may have reached the recorder."""
-SHORTEST_FRAME = Fraction(1, 1000)
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class _Restored:
 
 @dataclass
 class RecordingJob:
-    recording: Recording
+    source: Recording | Stretch
     stream: str
     settings: StreamSettings
     output: Path
@@ -51,36 +50,38 @@ class RecordingJob:
     """A recorded stream that might serve as a reference."""
     report: Treatment | None = None
     """Of the last frame that had all its references, or else of the first."""
+    start: float = 0.0
+    """The first frame's moment."""
 
-    @property
+    @cached_property
     def count(self) -> int:
-        return self.recording.counts[self.stream]
+        if isinstance(source := self.source, Recording):
+            return source.counts[self.stream]
+        return sum(frame.moment >= source.start for frame in source.frames([self.stream]))
 
     def run(self, runner: Runner) -> Iterator[str]:
         """Yield each frame's name once it is enhanced. The output is complete when the iteration ends."""
         if self.unused:
             log.warning("if %s sees the same scene, add --reference %s to use it", self.unused, self.unused)
-        recording, settings = self.recording, self.settings
+        recording, settings = _recording(self.source), self.settings
+        if isinstance(self.source, Stretch) and not self.count:
+            raise self.source.nothing_in(self.stream)
         results = runner.run(
             partial(_Step, settings, camera_pairs(settings)),
-            _decoded(recording, self.stream, settings.references),
+            _decoded(self.source, self.stream, settings.references),
             lambda frames: False,
         )
-        source, inputs = (
-            Footage(recording.path, (), recording.files),
-            [*recording.files, *settings.calibration],
-        )
-        time, number, unpaired = -SHORTEST_FRAME, 0, 0
-        with open_output(self.output, source, inputs, recording.rate(self.stream)) as write, closing(results):
+        footage = Footage(recording.path, (), recording.files)
+        inputs, rate = [*recording.files, *settings.calibration], rate_of(self.source.frames([self.stream]))
+        times, number, unpaired = FrameTimes(1 / rate), 0, 0
+        with open_output(self.output, footage, inputs, rate) as write, closing(results):
             for number, frame in enumerate(results, 1):
                 if number == 1:
-                    start = frame.moment
-                # A video's times must rise, whatever a node claimed.
-                time = max(Fraction(frame.moment - start), time + SHORTEST_FRAME)
+                    self.start = frame.moment
                 unpaired += not frame.is_paired
                 if frame.is_paired or not self.report:
                     self.report = frame.treatment
-                write(frame_name(number), time, FileImage(frame.frame))
+                write(frame_name(number), times.place(frame.moment), FileImage(frame.frame))
                 yield frame_name(number)
             if not number:
                 raise InputError(f"no frame of {self.stream} in {recording.path} can be read")
@@ -95,9 +96,11 @@ class _Step(Restorer):
         return _Restored(frame.moment, frame.tracks["enhanced"], frame.treatment, all(frames[1]))
 
 
-def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Path) -> RecordingJob:
+def plan(
+    source: Recording | Stretch, stream: str | None, flags: Mapping[str, object], output: Path
+) -> RecordingJob:
     """`flags` are the keys of a stream's table in the sink's settings."""
-    recording, settings = Recording(path), Flags.read(None, flags)
+    recording, settings = _recording(source), Flags.read(None, flags)
     lows, highs = (
         [name for name in recording.counts if role in recording.roles[name]] for role in ("low", "high")
     )
@@ -108,15 +111,19 @@ def plan(path: Path, stream: str | None, flags: Mapping[str, object], output: Pa
         )
     stream = recording.choose(stream, lows, "--stream")
     if settings.references and not highs:
-        raise InputError(f"{path} has no reference: leave out --reference")
+        raise InputError(f"{recording.path} has no reference: leave out --reference")
     for reference in settings.references:
         recording.choose(reference, highs, "--reference")
     unused = highs[0] if highs and stream not in highs and not settings.references else None
-    return RecordingJob(recording, stream, settings, output, unused)
+    return RecordingJob(source, stream, settings, output, unused)
+
+
+def _recording(source: Recording | Stretch) -> Recording:
+    return source if isinstance(source, Recording) else source.recording
 
 
 def _decoded(
-    recording: Recording, stream: str, references: Sequence[str]
+    source: Recording | Stretch, stream: str, references: Sequence[str]
 ) -> Iterator[tuple[Frame, list[Frame | None]]]:
     histories = {name: PacketHistory(1024, 1 << 30) for name in (stream, *references)}
     decoders, warnings = (
@@ -125,7 +132,7 @@ def _decoded(
     )
 
     def read() -> Iterator[CodedFrame]:
-        for frame in _by_capture(recording.frames(histories)):
+        for frame in _by_capture(source.frames(histories)):
             histories[frame.stream].add(frame)
             with suppress(UpsightError):  # It is raised again if a frame is needed.
                 decoders[frame.stream].keep_up()
@@ -138,8 +145,9 @@ def _decoded(
             warnings.warn(type(error).__name__, f"passing over frames of {frame and frame.stream}: {error}")
             return None
 
+    start = source.start if isinstance(source, Stretch) else -math.inf
     for coded, views in _paired(read(), stream, references):
-        if low := decode(coded):
+        if coded.moment >= start and (low := decode(coded)):
             yield low, [*map(decode, views)]
 
 

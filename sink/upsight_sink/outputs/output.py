@@ -1,5 +1,6 @@
 """The interface of everything that takes frames out of the sink."""
 
+from upsight_common.frames import CodedFrame
 from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Stream
 
@@ -16,6 +17,9 @@ class Output:
 
     def arrived(self, frame: FrameHandle) -> None:
         """A frame as its node sent it."""
+
+    def arrived_late(self, frame: CodedFrame) -> None:
+        """A still that a stall has held up. Only a recording has a use for it."""
 
     def finished(self, frame: FrameHandle) -> None:
         """A frame with its `enhanced` track, beside the tracks that went into it.

@@ -60,7 +60,7 @@ class VideoRendition:
         dropped = form.stream.dropped
         self.consumers: list[Consumer] = []
         self._newest, self._failures = FrameQueue[FrameHandle](dropped), Ledger(dropped)
-        self._newest.period = period
+        self._newest.pace.period = period
         self._last_put: object = None
         self._is_busy = self._is_key_wanted = False
         self._last_key = 0.0

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from upsight_common.frames import main_role
+from upsight_common.frames import CodedFrame, main_role
 from upsight_common.limits import MAX_SUBSCRIBERS
 from upsight_common.media.packet import VIDEO_CODECS, Codec
 from upsight_common.transport import wire
@@ -11,6 +11,7 @@ from upsight_common.transport.address import Address
 from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.port import Peer, Port
 from upsight_sink.loop import Loop
+from upsight_sink.outputs.complete import CompleteViewer
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.intrinsics import Intrinsics
 from upsight_sink.outputs.output import Output
@@ -54,9 +55,12 @@ class SubscriberServer(Output):
         return f"the sink is at its limit of {MAX_SUBSCRIBERS} subscribers" if full else None
 
     def joined(self, peer: Peer) -> None:
-        viewer = Viewer(peer, self._port, self._loop, self._encoders, self._statistics, self._intrinsics)
+        kind = CompleteViewer if peer.hello.complete else Viewer
+        viewer = kind(peer, self._port, self._loop, self._encoders, self._statistics, self._intrinsics)
         self._viewers[peer] = viewer
         self._statistics.subscribers = len(self._viewers)
+        if isinstance(viewer, CompleteViewer):
+            viewer.report()
         for stream in self._statistics.streams.values():
             if stream.online and viewer.follows(stream.name):
                 self._tell(viewer, stream)
@@ -71,6 +75,8 @@ class SubscriberServer(Output):
             source = viewer.renditions.get(name) or self._statistics.streams.get(name)
             if source:
                 source.request_key()
+        elif isinstance(message, wire.Finish) and isinstance(viewer, CompleteViewer):
+            viewer.finish()
         viewer.serve()
 
     def left(self, peer: Peer) -> None:
@@ -84,6 +90,12 @@ class SubscriberServer(Output):
                 "low_depth" in each.extras and each.follows(stream.name) for each in viewers
             )
         self._broadcast(frame, raw=True)
+
+    def arrived_late(self, frame: CodedFrame) -> None:
+        for viewer in list(self._viewers.values()):
+            hello = viewer.peer.hello
+            if hello.complete and hello.raw and hello.codec is None and viewer.follows(frame.stream):
+                viewer.deliver(frame)
 
     def finished(self, frame: FrameHandle) -> None:
         self._broadcast(frame, raw=False)

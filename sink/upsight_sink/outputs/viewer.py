@@ -124,12 +124,15 @@ class Viewer:
             if isinstance(frame := queue.take(), CodedFrame):
                 self._transmit(self._failures[frame.stream].pass_on(frame))
             else:
-                codec, self._is_encoding = self.peer.hello.codec, True
-                stills = {
-                    role: self._encoders.still(frame, role, codec or _usual_codec(frame, role))
-                    for role in roles_to_send(frame, self.extras)
-                }
-                self._send_when_encoded(frame, stills)
+                self._is_encoding = True
+                self._send_when_encoded(frame, self._stills(frame))
+
+    def _stills(self, frame: FrameHandle) -> dict[Role, Future[Packet]]:
+        codec = self.peer.hello.codec
+        return {
+            role: self._encoders.still(frame, role, codec or _usual_codec(frame, role))
+            for role in roles_to_send(frame, self.extras)
+        }
 
     def _resume(self, frame: FrameHandle, stills: dict[Role, Future[Packet]], _: object) -> None:
         self._send_when_encoded(frame, stills)
