@@ -78,6 +78,20 @@ def test_the_size_gives_way_on_a_thin_link_and_comes_back_in_place():
     )
 
 
+def test_a_fixed_camera_keeps_its_sharp_background_when_the_link_drops():
+    def scene(number):
+        image = panning(0, (180, 320)).copy()
+        image[:48, :48] = panning(0, (48, 48), seed=number)
+        return image
+
+    encoder, decoder = AdaptiveEncoder("h264", 16, may_shrink=True), VideoDecoder()
+    packets = sizes_at(encoder, 2e6, range(10), scene) + sizes_at(encoder, 8e3, range(10, 160), scene)
+    shown = [decoder.decode(packet) for packet in packets][-1]
+    assert [packet.key for packet in packets].count(True) == 1
+    assert psnr(shown.to_image()[64:], scene(0)[64:]) > 38
+    assert 8 * 15 * np.mean([len(each.data) for each in packets[40:]]) < 1e4
+
+
 def test_a_quiet_scene_that_suddenly_changes_does_not_flood_the_link():
     packets = sizes_at(
         AdaptiveEncoder("h264", 10, False), 1e5, range(90), lambda n: panning(0, (180, 320), seed=n // 80)

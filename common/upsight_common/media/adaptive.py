@@ -83,7 +83,8 @@ class AdaptiveEncoder:
         is_settled = self._seconds > SETTLE_SECONDS
         is_coarse = qp > SHRINK_QP + URGENT_QP or (is_settled and min(qp, self._usual_qp) > SHRINK_QP)
         is_fine = qp < ENLARGE_QP - URGENT_QP or (is_settled and max(qp, self._usual_qp) < ENLARGE_QP)
-        if is_coarse and self._can_shrink():
+        # A new size would throw away a sharp background that costs nothing to keep.
+        if is_coarse and self._can_shrink() and not encoder.keeps_detail():
             self._resize(2 * self._shrink)
         elif is_fine and self._shrink > 1 and self._seconds > SETTLE_SECONDS / 2:
             self._resize(self._shrink // 2)

@@ -16,6 +16,9 @@ _MEMORY = 0.92
 _MOST_RISE, _LEAST_FALL = 3.0, 0.3
 # Grey levels by which a block of 8x8 must change to be worth coding again, whatever the sensor's noise.
 _CHANGE = 4
+_GOOD_QP = 40
+# Frames in a row that are too large even at the coarsest QP. After so many, the size has to give way.
+_MOST_OVERRUNS = 4
 
 
 class RateControl:
@@ -32,6 +35,10 @@ class RateControl:
         self._intra = 9.0 * pixels
         self._inter, self._samples = self._intra * _INTER_SHARE, 0
         self._blocks: Image | None = None
+        self._overruns = 0
+        # Each block as it was when it last changed, and its finest QP since.
+        self._kept: Image = np.zeros((1, 1), np.uint8)
+        self._kept_qps: Image = np.full((1, 1), COARSEST_QP, np.float32)
         self._changed = self._usually_changed = 0.0
 
     def steady_qp(self, frame_bits: float) -> float:
@@ -50,6 +57,7 @@ class RateControl:
 
     def key_took(self, bits: int, qp: int, frame_bits: float) -> None:
         self._intra = bits * 2 ** (qp / _INTRA_OCTAVE)
+        self._keep(qp, is_key=True)
         if not self._samples:
             self._inter = self._intra_bits(30) * _INTER_SHARE * 2 ** (30 / _INTER_OCTAVE)
         self._qp = self._clip(max(qp, self.steady_qp(frame_bits)))
@@ -65,11 +73,26 @@ class RateControl:
         self._qp = min(max(qp, self._finest), COARSEST_QP)
         return round(self._qp)
 
-    def inter_took(self, bits: int, qp: int) -> None:
+    def inter_took(self, bits: int, qp: int, frame_bits: float) -> None:
+        self._overruns = self._overruns + 1 if qp == COARSEST_QP and bits > frame_bits else 0
         self._samples += 1
+        self._keep(qp, is_key=False)
         weight = max(1 / (self._samples + 1), 1 - _MEMORY)
         self._inter += (bits * 2 ** (qp / _INTER_OCTAVE) - self._inter) * weight
         self._usually_changed += (self._changed - self._usually_changed) * max(1 / self._samples, 1 - _MEMORY)
+
+    def keeps_detail(self) -> bool:
+        """Whether the image as a whole is still good, since what stands still keeps its finest QP."""
+        shown_qp = 3 * math.log2(np.mean(np.exp2(self._kept_qps / 3)))
+        return shown_qp <= _GOOD_QP and self._overruns < _MOST_OVERRUNS
+
+    def _keep(self, qp: int, is_key: bool) -> None:
+        assert self._blocks is not None
+        if is_key:
+            self._kept, self._kept_qps = self._blocks.copy(), np.full(self._blocks.shape, qp, np.float32)
+        is_new = (cv2.absdiff(self._blocks, self._kept) > _CHANGE) | (self._kept_qps > qp)
+        np.copyto(self._kept, self._blocks, where=is_new)
+        np.copyto(self._kept_qps, qp, where=is_new)
 
     def _intra_bits(self, qp: float) -> float:
         return float(self._intra * 2 ** (-qp / _INTRA_OCTAVE))

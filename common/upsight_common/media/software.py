@@ -54,13 +54,16 @@ class SoftwareEncoder(FfmpegEncoder):
         self.qp = self._rate.steady_qp(self._frame_bits)
         return True
 
+    def keeps_detail(self) -> bool:
+        return self._rate.keeps_detail()
+
     def encode(self, frame: VideoFrame, key: bool) -> bytes:
         source, rate = to_av(frame), self._rate
         rate.look_at(frame.planes[0])
         if not key and self._band >= 0:
             qp = rate.inter_qp(self._frame_bits, self.most_frame_bits)
             data = self._encode(source, qp, key=False)
-            rate.inter_took(8 * len(data), qp)
+            rate.inter_took(8 * len(data), qp, self._frame_bits)
             # A frame that is far too large can still be taken back, by one that depends on nothing.
             if 8 * len(data) < 2 * self.most_frame_bits or qp == COARSEST_QP:
                 return data

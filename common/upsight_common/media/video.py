@@ -49,6 +49,10 @@ class VideoEncoder(ABC):
         """False if that takes a new encoder."""
         return False
 
+    def keeps_detail(self) -> bool:
+        """Whether it knows that most of the image is still finer than `qp` says."""
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Release the hardware."""
 
