@@ -145,6 +145,9 @@ def check_node(cameras: Mapping[str, NodeSettings]) -> Iterator[Finding]:
     sources = dict(zip(cameras, check_sources(cameras), strict=True))
     yield from sources.values()
     yield from map(check_key, dict.fromkeys(camera.key for camera in cameras.values() if camera.key))
+    yield from map(
+        check_storage, dict.fromkeys(camera.record for camera in cameras.values() if camera.record)
+    )
     links: dict[str, tuple[Probe, list[Load]]] = {}
     for name, camera in cameras.items():
         link = _reach(camera.model_copy(update={"name": name or camera.name}), measured=links)

@@ -102,8 +102,7 @@ class NodeRecorder:
             encoder.close()  # Should the source go over to pixels, they begin with a key frame.
             packets = {role: frame}
         else:
-            with suppress(KeyError):
-                self._spool.keys_wanted.remove(self._name)
+            if self._spool.key_to_ask_for():
                 encoder.key_wanted = True
             bits = MOST_BITS_A_PIXEL * frame.layout.width * frame.layout.height
             packets = {role: encoder.encode(frame, Budget(bits / period, 10 * bits, period))}

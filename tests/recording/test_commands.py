@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from harness.frames import panning, still
+from harness.frames import coded_clip, panning, still
 from harness.images import noise_image
 from harness.network import PATIENCE, Network, receive_until, wait_until
 from tests.recording.footage import millimetres, ramp, read, rig, save
@@ -101,6 +101,16 @@ def test_a_stalled_disk_loses_nothing_until_the_spool_is_full():
     assert [frame.sequence for frame in iter(lambda: spool.take(0), None)] == [0, 1, 2, 3, 4]
     spool.put(frames[8])
     assert spool.take(0).skipped == dropped == {"slow_reader": spool.overflowed} == {"slow_reader": 3}
+
+
+def test_a_key_frame_that_is_on_its_way_is_not_asked_for_again(tmp_path):
+    spool, asked = Spool(1 << 20, Counter()), []
+    with closing(RecordingWriter(tmp_path, 1)) as writer:
+        for frame in coded_clip(4):
+            spool.put(frame)
+            spool.write_next(writer)
+            asked.append(spool.key_to_ask_for())
+    assert asked == [None, "door", None, None]
 
 
 def test_a_disk_that_takes_no_more_ends_with_a_message_and_a_readable_file(network, tmp_path):

@@ -111,7 +111,7 @@ def test_a_full_disk_does_not_stop_a_nodes_live_stream(network, tmp_path):
     node.wait_for("File too large. The live stream goes on")
     failed = time.time()
     receive_until(live, lambda frame: frame.captured_at > failed + 0.2)
-    node.wait_for("recording to", 2)
+    node.wait_for("recording to", 2)  # Each new file has room again.
     assert node.stop(signal.SIGTERM) == 0
     assert "Traceback" not in node.log
     assert read(tmp_path / "own", "full")

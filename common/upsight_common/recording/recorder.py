@@ -146,9 +146,8 @@ class _Link(Client):
         if self.is_finishing and not self._has_said_finish:
             self._has_said_finish = True
             return wire.Finish()
-        with suppress(KeyError):
-            return wire.KeyRequest(stream=self._spool.keys_wanted.pop())
-        return None
+        stream = self._spool.key_to_ask_for()
+        return wire.KeyRequest(stream=stream) if stream else None
 
     def _note(self, delivery: wire.Delivery) -> None:
         if delivery.sink != self._sink:

@@ -1,6 +1,7 @@
 """Frames on their way to the disk, so that a disk that stalls holds up nobody."""
 
 import logging
+import math
 import queue
 import time
 from collections import Counter, defaultdict
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 FRAME_OVERHEAD = 4096
 POLL_SECONDS = 0.1
+KEY_SECONDS = 1.5
+"""A key frame that was asked for has this long to get here, before another is."""
 
 
 class Spool:
@@ -30,7 +33,7 @@ class Spool:
         self._broken: set[str] = set()
         self._begun: set[str] = set()
         self.keys_wanted: set[str] = set()
-        """Whoever asks for a stream's key frame takes it out."""
+        self._asked: dict[str, float] = {}
         self.overflowed = self.unwritten = 0
         """Frames that found no room, and those that could not be stored."""
         self._put_warnings, self._write_warnings = RateLimitedLog(log), RateLimitedLog(log)
@@ -51,6 +54,16 @@ class Spool:
         size = FRAME_OVERHEAD + frame.nbytes
         self._bytes_in += size
         self._frames.put((ledger.pass_on(frame), size))
+
+    def key_to_ask_for(self) -> str | None:
+        """A stream whose encoder should make a key frame. For the thread that puts."""
+        now = time.monotonic()
+        for stream in self.keys_wanted.copy():
+            if now - self._asked.get(stream, -math.inf) > KEY_SECONDS:
+                self.keys_wanted.discard(stream)
+                self._asked[stream] = now
+                return stream
+        return None
 
     def take(self, timeout: float) -> CodedFrame | None:
         try:
