@@ -18,7 +18,7 @@ from upsight_common.geometry.depth import Depth
 from upsight_sink.outputs.http.views import _paint_depth
 
 
-def test_a_snapshot_is_the_enhanced_picture(site, cameras):
+def test_a_snapshot_is_the_enhanced_image(site, cameras):
     cameras.camera("tür.1", flat((200, 100, 50)))
     site.await_frames("tür.1")
     response = site.get("/streams/tür.1.jpg")
@@ -67,16 +67,16 @@ def test_an_offline_stream_shows_a_card_and_then_resumes(site, cameras):
     camera = cameras.publisher("flaky")
     stop = cameras.pump(lambda: camera.send(flat(200)))
     site.await_frames("flaky")
-    pictures = site.play("/streams/flaky.mjpg")
-    assert next(pictures).mean() > 190
+    images = site.play("/streams/flaky.mjpg")
+    assert next(images).mean() > 190
     stop()
     camera.close()
-    card = next(each for each in pictures if each.mean() < 100)
+    card = next(each for each in images if each.mean() < 100)
     assert card.shape == (48, 64, 3)
     assert site.get("/streams/flaky.jpg").status == 503
     assert site.metric("upsight_stream_online", stream="flaky") == 0
     cameras.camera("flaky", flat(120))
-    assert abs(next(each for each in pictures if each.mean() > 100).mean() - 120) < 2
+    assert abs(next(each for each in images if each.mean() > 100).mean() - 120) < 2
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")

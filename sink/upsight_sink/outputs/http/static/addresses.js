@@ -34,7 +34,7 @@ export function showAddresses(stream, sink) {
     ts: "H.264 in MPEG-TS",
     rtsp: "RTSP",
     mjpeg: "MJPEG",
-    snapshot: "Snapshot of the newest frame",
+    snapshot: "Snapshot",
     zeromq: sink.subscribers_need_key ? "Subscribers, with a viewer's key" : "Subscribers",
   };
   // A proxy may serve the sink under a path of its own.

@@ -9,7 +9,7 @@ const FIGURES = [
   { key: "bytes_per_second", title: "Bitrate", colour: "blue", format: bitRate, hint: "From the node to the sink" },
   {
     key: "saved_bytes_per_second",
-    title: "Saved",
+    title: "Saved on JPEG",
     colour: "blue",
     format: bitRate,
     hint: "What the enhanced frames would take as JPEG, less what the node sends",
