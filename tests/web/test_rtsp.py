@@ -19,7 +19,7 @@ from upsight_sink.settings import SinkSettings
 PASSWORD = "s3cret@1"
 # Frigate's preset-rtsp-restream and preset-record-generic, with shorter segments that are named by number.
 RESTREAM = "-rtsp_transport", "tcp", "-timeout", "5000000"
-RECORD = "-f segment -segment_time 1 -segment_format mp4 -reset_timestamps 1 -c copy -an".split()
+RECORD = "-f segment -segment_time 1 -segment_format mp4 -reset_timestamps 1 -c copy -an"
 
 
 def pushing(network, place, password=PASSWORD):
@@ -42,7 +42,7 @@ def test_frigates_recording_is_as_long_as_the_time_that_passed_and_the_push_outl
     site.sink.wait_for("door: pushing to", times=2)
 
     segments = network.folder / "%d.mp4"
-    recorder = network.start("ffmpeg", "-nostdin", *RESTREAM, "-i", address, *RECORD, segments)
+    recorder = network.start("ffmpeg", "-nostdin", *RESTREAM, "-i", address, *RECORD.split(), segments)
     opened = [recorder.wait_for(f"{number}.mp4' for writing") and time.monotonic() for number in (2, 4)]
     seconds = 0.0
     for number in 2, 3:

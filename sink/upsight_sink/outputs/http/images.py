@@ -7,23 +7,22 @@ import asyncio
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Annotated
 
 from aiohttp import FormData, web
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
-from upsight_common.limits import MAX_STREAMS, MAX_SUBSCRIBERS
+from upsight_common.limits import MAX_STREAMS
 from upsight_sink.outputs.http.frame_cache import CachedFrame, FrameCache
 from upsight_sink.outputs.http.gauges import JPEG_SIZE_SECONDS, Gauges
+from upsight_sink.outputs.http.streaming import STALL_SECONDS, StreamingClients, requested_stream
 from upsight_sink.outputs.http.views import VIEWS, View, notice, size_for
 from upsight_sink.statistics import Statistics, Stream
 
 POLL_SECONDS = 1.0
 SNAPSHOT_SECONDS = 5.0
-STALL_SECONDS = 30.0
-"""A client that takes no image for this long is hung up on."""
 BOUNDARY = b"--frame\r\n"
 
 
@@ -51,7 +50,7 @@ class _Batch(BaseModel):
 class Images:
     def __init__(self, statistics: Statistics, cache: FrameCache, gauges: Gauges) -> None:
         self._statistics, self._cache, self._gauges = statistics, cache, gauges
-        self._players = 0
+        self._players = StreamingClients("MJPEG", "multipart/x-mixed-replace; boundary=frame")
 
     async def snapshot(self, request: web.Request) -> web.Response:
         stream, query = self._asked(request)
@@ -75,21 +74,7 @@ class Images:
 
     async def mjpeg(self, request: web.Request) -> web.StreamResponse:
         stream, query = self._asked(request)
-        if self._players >= MAX_SUBSCRIBERS:
-            raise web.HTTPServiceUnavailable(
-                text=f"The sink is at its limit of {MAX_SUBSCRIBERS} MJPEG clients: close some.\n"
-            )
-        response = web.StreamResponse(headers={"Content-Type": "multipart/x-mixed-replace; boundary=frame"})
-        self._players += 1
-        try:
-            await response.prepare(request)
-            with suppress(ConnectionError, asyncio.TimeoutError):
-                await self._play(stream.name, query, response)
-        finally:
-            self._players -= 1
-            if request.transport:
-                request.transport.abort()
-        return response
+        return await self._players.serve(request, partial(self._play, stream.name, query))
 
     async def batch(self, request: web.Request) -> web.Response:
         """Every wanted frame that is new, as soon as there is one.
@@ -164,9 +149,7 @@ class Images:
         return await asyncio.to_thread(notice, text, *size)
 
     def _asked(self, request: web.Request) -> tuple[Stream, _ImageQuery]:
-        stream = self._statistics.streams.get(request.match_info["name"])
-        if stream is None:
-            raise web.HTTPNotFound(text="No node has sent a stream of that name; /api/streams lists them.\n")
+        stream = requested_stream(request, self._statistics)
         with _explaining():
             return stream, _ImageQuery.model_validate(dict(request.query))
 
