@@ -26,8 +26,8 @@ from upsight_common.service import Supervisor
 log = logging.getLogger(__name__)
 
 HANG_SECONDS = 20.0
-STOP_SECONDS = 4.0
-"""What a process gets to end by itself."""
+ORPHAN_SECONDS = 2.0
+"""What a process gets to end by itself once its parent is dead."""
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 10.0
 POLL_SECONDS = 0.1
 
@@ -78,6 +78,8 @@ class Task:
     """It is pickled through a pipe, so no argument shows in a process list. Once it returns, it is done."""
     on_problem: Callable[[str | None], object] = lambda problem: None
     """Told, in the parent, why the task does not work, and None when it does."""
+    stop_seconds: float = 5.0
+    """From SIGTERM to SIGKILL."""
 
 
 class ProcessGroup:
@@ -107,10 +109,10 @@ class ProcessGroup:
         finally:
             for stage in reversed(self._stages):
                 for child in stage:
-                    child.terminate()
-                deadline = time.monotonic() + STOP_SECONDS
+                    child.send_signal(signal.SIGTERM)
+                asked = time.monotonic()
                 for child in stage:
-                    child.join(deadline)
+                    child.join(asked)
 
     def stop(self) -> None:
         """Safe from any thread and in a signal handler."""
@@ -135,22 +137,29 @@ class _Child:
             if not self.is_finished and time.monotonic() >= self._due:
                 self._start()
         elif not self._listen(0):
-            ending = self._release(1.0)
+            ending = self._release()
             if not self.is_finished:
                 self._retry(self._failure or ending)
         elif time.monotonic() > self._deadline:
-            self._release(0)
+            self.send_signal(signal.SIGKILL)
+            self._release()
             self._retry("its process hung")
 
-    def terminate(self) -> None:
-        if self._process:
-            self._process.terminate()
+    def send_signal(self, number: int) -> None:
+        """By the pipe's word that it lives: `Process` takes it for dead once the fork server has died."""
+        if self._process and self._process.pid and self._listen(0):
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)
 
-    def join(self, deadline: float) -> None:
+    def join(self, asked: float) -> None:
+        deadline = asked + self._task.stop_seconds
         while self.pipe and time.monotonic() < deadline and self._listen(deadline - time.monotonic()):
             pass
         if self.pipe:
-            self._release(max(deadline - time.monotonic(), 0))
+            if time.monotonic() >= deadline:
+                self._failure = f"killed, since it had not stopped after {self._task.stop_seconds:g} s"
+                self.send_signal(signal.SIGKILL)
+            self._release()
             if self._failure:
                 log.warning("%s: %s", self._task.name, self._failure)
 
@@ -194,14 +203,13 @@ class _Child:
                 self._is_failing = False
             self._task.on_problem(problem)
 
-    def _release(self, seconds: float) -> str:
-        """Let go of the process, killing it after `seconds`, and say how it ended."""
+    def _release(self) -> str:
+        """Let go of a process that is ending, and say how it did."""
         assert self.pipe
         assert self._process
-        self._process.join(seconds)
+        self._process.join(1.0)  # No longer: one that is stuck in the kernel outlasts any signal.
         status = self._process.exitcode
         self._process.kill()
-        self._process.join(1.0)  # No longer: one that is stuck in the kernel outlasts any signal.
         self.pipe.close()
         self.pipe = self._process = None
         if status is not None and status < 0:
@@ -253,5 +261,5 @@ def _end_with_parent(pipe: Connection) -> None:
     """The parent never writes, so the pipe stirs only when its end has closed."""
     pipe.poll(None)
     os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(STOP_SECONDS / 2)
+    time.sleep(ORPHAN_SECONDS)
     os._exit(1)

@@ -1,6 +1,7 @@
 """Settings from one TOML file and from flags, with errors that name the key."""
 
 import difflib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
@@ -113,5 +114,11 @@ def read_toml(path: Path) -> dict[str, Any]:
             raise InputError("over 1 MB, which is too large for a settings file")
         try:
             return tomli.loads(text)
+        except tomli.TOMLDecodeError as error:
+            # Web pages and word processors bring in spaces and quotes that look like the plain ones.
+            if (character := error.doc[error.pos : error.pos + 1]).isascii():
+                raise
+            name = unicodedata.name(character, "strange character").lower()
+            raise InputError(f"{error}: that is a {name}; type it anew") from None
         except RecursionError:
             raise InputError("nested too deeply for a settings file") from None

@@ -125,10 +125,12 @@ def test_failures_are_told_and_retried_and_touch_no_other_camera(network, write,
     run.wait_for("far is online")
 
     assert "steady is offline (its node has gone)" not in run.log
+    os.kill(next(pid for pid, line in processes_of(run).items() if "forkserver" in line), signal.SIGKILL)
     received = streams()["steady"]["received"]
     assert run.stop(signal.SIGTERM) == 0
     wait_until(lambda: not processes_of(run), "its processes to end")
     assert not private.exists()
+    assert "had not stopped" not in run.log
     recording = Recording(tmp_path / "recordings")
     assert recording.counts.keys() == {"steady", "crashing", "late", "far"}
     assert recording.counts["steady"] >= received

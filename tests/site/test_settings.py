@@ -8,7 +8,7 @@ DOOR = "[cameras.door]\nsource = 'rtsp://admin:hunter2@camera.invalid/'\n"
 
 
 def read(folder, text, kind=SiteSettings):
-    (folder / "site.toml").write_text(text)
+    (folder / "site.toml").write_text(text, "utf-8")
     return kind.read(folder / "site.toml")
 
 
@@ -33,6 +33,8 @@ def test_paths_start_from_the_file(tmp_path):
     ("text", "complaint"),
     [
         ("[camera.door]\nsource = 0", "did you mean cameras?"),
+        ("scale =\u00a02", "(at line 1, column 8): that is a no-break space"),
+        ("[cameras.door]\nsource = \u201c0\u201d", "that is a left double quotation mark"),
         ("[cameras.door]\nscale = 2", "cameras.door: needs a source"),
         ("[cameras.door]\nsorce = 0", "did you mean source?"),
         ("[cameras.cam.1]\nsource = 0", 'needs quotes, as in [cameras."cam.1"]'),

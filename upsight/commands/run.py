@@ -1,5 +1,6 @@
 """`upsight run`"""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -57,4 +58,6 @@ def run(
 
 
 def _is_settings_file(text: str) -> bool:
-    return ":" not in text.partition("/")[0] and Path(text).suffix.lower() in SETTINGS_SUFFIXES
+    if not (suffix := Path(text).suffix.lower()):
+        return not text.isdecimal() and os.path.isfile(text)  # noqa: PTH113 (Path's own raises on a long name)
+    return suffix in SETTINGS_SUFFIXES and ":" not in text.partition("/")[0]

@@ -63,7 +63,7 @@ def run_site(sink: "Sink", settings: "SiteSettings", config: Path | None, json_l
 def _recorder_task(settings: RecordSettings, sink: Address, config: Path) -> Task:
     # Its limits delete only what this file's recorder wrote, even after both have moved together.
     owner = f"site {os.path.relpath(config.resolve(), settings.folder.resolve())}"
-    return Task("recorder", partial(_record, settings, Target(sink, None), owner))
+    return Task("recorder", partial(_record, settings, Target(sink, None), owner), stop_seconds=10)
 
 
 def _record(settings: RecordSettings, target: Target, owner: str, parent: Parent) -> None:
