@@ -24,8 +24,8 @@ USER 10001
 
 FROM base
 # Mount a site's file over this one. Left empty, it makes a sink with no cameras of its own.
-RUN install -D --mode 644 /dev/null /etc/upsight/site.toml
+RUN install --mode 644 /dev/null site.toml
 USER 10001
 EXPOSE 5550 5551 5552
 ENTRYPOINT ["upsight"]
-CMD ["run", "/etc/upsight/site.toml"]
+CMD ["run", "site.toml"]

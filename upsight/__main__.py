@@ -23,6 +23,7 @@ from upsight.commands.sink import sink
 from upsight.commands.watch import watch
 from upsight_common.errors import UpsightError
 from upsight_common.logs import redact
+from upsight_common.service import hide_passwords
 
 app = App("Real-time super-resolution for networks of cheap cameras.")
 app.command()(demo)
@@ -56,6 +57,7 @@ def _options(
 
 
 def main() -> None:
+    hide_passwords()
     try:
         app(prog_name="upsight")
     except UpsightError as error:

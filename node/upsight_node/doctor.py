@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -140,10 +141,22 @@ def check_storage(storage: StorageSettings) -> Finding:
     return Finding("ok", "record", facts)
 
 
+def check_own_storage(cameras: Mapping[str, NodeSettings]) -> Iterator[Finding]:
+    """Of cameras that record by themselves. Their limits in one folder add up."""
+    folders = defaultdict[Path, list[StorageSettings]](list)
+    for camera in cameras.values():
+        if camera.record:
+            folders[camera.record.folder].append(camera.record)
+    for sharing in folders.values():
+        total = sum(each.max_size or 0 for each in sharing)
+        yield check_storage(sharing[0].model_copy(update={"max_size": total or None}))
+
+
 def check_node(cameras: Mapping[str, NodeSettings]) -> Iterator[Finding]:
     """By their tables' names, or one with an empty name. Cameras that share a sink share its link."""
     sources = dict(zip(cameras, check_sources(cameras), strict=True))
     yield from sources.values()
+    yield from check_own_storage(cameras)
     yield from map(check_key, dict.fromkeys(camera.key for camera in cameras.values() if camera.key))
     yield from map(
         check_storage, dict.fromkeys(camera.record for camera in cameras.values() if camera.record)

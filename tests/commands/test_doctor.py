@@ -33,13 +33,13 @@ def test_a_node_from_sound_to_broken(network, tmp_path):
     keyring, key, config = Keyring(tmp_path / "keys"), tmp_path / "door.key", tmp_path / "node.toml"
     keyring.add("door", "node", (), network.listen, key)
     cv2.imwrite(str(tmp_path / "still.png"), np.zeros((48, 64), np.uint8))
-    config.write_text('source = "still.png"\nkey = "door.key"\n')
+    config.write_text('source = "still.png"\nkey = "door.key"\n[record]\nmax_age = "1d"')
     sink = network.sink("--keys", keyring.folder, "--require-keys")
 
     found = doctor(config)
-    assert all(found[topic].startswith("ok") for topic in ("settings", "source", "key", "link", "clock")), (
-        found
-    )
+    assert all(
+        found[topic].startswith("ok") for topic in ("settings", "source", "record", "key", "link", "clock")
+    ), found
     assert "64x48" in found["source"]
     assert "encrypted" in found["link"]
 

@@ -75,10 +75,7 @@ def node(
     """
     from upsight_common.logs import start_logging
     from upsight_common.processes import ProcessGroup
-    from upsight_common.service import hide_passwords, on_stop_signal
-
-    hide_passwords()
-
+    from upsight_common.service import on_stop_signal
     from upsight_node.cameras import PRELOAD, NodeFile, camera_task
     from upsight_node.pacer import Pacer
     from upsight_node.publishing import publish
@@ -108,7 +105,7 @@ def node(
     settings, pacer = NodeFile.read(config, flags), Pacer()
     if settings.cameras:
         tasks = [camera_task(*each) for each in settings.cameras.items()]
-        group = ProcessGroup([tasks], PRELOAD, json_logs)
+        group = ProcessGroup([tasks], (*PRELOAD, "upsight.__main__"), json_logs)
         on_stop_signal(group.stop)
         pacer.supervisor.ready()
         group.run(pacer.supervisor.alive)

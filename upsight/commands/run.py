@@ -31,9 +31,8 @@ def run(
 
     upsight run 0 --name desk
     """
-    from upsight_common.service import exit_on_stop_signal, hide_passwords
+    from upsight_common.service import exit_on_stop_signal
 
-    hide_passwords()
     exit_on_stop_signal()
 
     from upsight.site.runner import run_site

@@ -8,7 +8,7 @@ from upsight.site.settings import SiteSettings
 from upsight_common.calibration import read_rig
 from upsight_common.errors import UpsightError
 from upsight_common.transport.address import Address, cause_of
-from upsight_node.doctor import Finding, check_link, check_sources, check_storage
+from upsight_node.doctor import Finding, check_link, check_own_storage, check_sources, check_storage
 from upsight_node.settings import NodeSettings
 
 
@@ -18,6 +18,7 @@ def check_site(config: Path) -> Iterator[Finding]:
     yield Finding("ok", "settings", f"{config} is a sound file for a {kind}")
     yield from _check_sink(settings)
     yield from check_sources(settings.cameras)
+    yield from check_own_storage(settings.cameras)
     if settings.record:
         yield check_storage(settings.record)
     if settings.cameras:

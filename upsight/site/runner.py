@@ -34,7 +34,8 @@ def run_site(sink: "Sink", settings: "SiteSettings", config: Path | None, json_l
             for name, camera in settings.cameras.items()
         ]
         recorders = [_recorder_task(settings.record, viewers, config)] if settings.record and config else []
-        group = ProcessGroup([recorders, cameras], (*PRELOAD, __name__), json_logs)
+        # Each process runs the `upsight` script again, as far as its import.
+        group = ProcessGroup([recorders, cameras], (*PRELOAD, __name__, "upsight.__main__"), json_logs)
         stopping = threading.Event()
 
         def supervise() -> None:
