@@ -68,6 +68,14 @@ def test_h264_is_copied_from_the_very_frame_across_files(tmp_path, is_finished, 
     assert (luma == FrameDecoder().decode(*frames[:14]).tracks["low"].planes[0]).all()
 
 
+def test_a_stretch_long_after_its_key_frame_hides_no_earlier_footage(tmp_path):
+    (path,) = save(tmp_path, clip())
+    assert "long after a key frame" in export(path, tmp_path / "a.mp4", "--from", "4.95")
+    assert_shows(tmp_path / "a.mp4", range(30, 40))
+    with av.open(tmp_path / "a.mp4") as video:
+        assert video.streams.video[0].frames == 10
+
+
 def test_changes_of_codec_and_size_are_encoded_at_the_cameras_size(tmp_path):
     frames, encoder = clip(), FrameEncoder("h264")
     frames[10:20] = clip(codec="h265", gop=10)[10:20]

@@ -20,6 +20,9 @@ from upsight_common.recording.stretch import FrameTimes, Stretch
 
 log = logging.getLogger(__name__)
 
+MOST_HIDDEN_SECONDS = 4.0
+"""A copy begins at the key frame before its start, behind an edit list. But Firefox shows those frames."""
+
 
 class Export:
     """It reads the stretch twice: first to see whether its packets can be copied."""
@@ -43,6 +46,8 @@ class Export:
         if not self.count:
             raise stretch.nothing_in(stream)
         self._period = 1 / rate_of(self._frames())
+        if self.start - next(self._frames()).moment > MOST_HIDDEN_SECONDS:
+            self.why_encoded = self.why_encoded or "it begins long after a key frame"
 
     def run(self) -> Iterator[None]:
         """Yield after each frame. The output appears when the iteration ends."""
