@@ -1,23 +1,29 @@
 """The recipes, on a few made-up images."""
 
+# ruff: noqa: E402
+
 from copy import deepcopy
 from dataclasses import replace
 
+import av
 import cv2
 import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs the train extra: make test EXTRAS=test,train")
 
-from tests.sr.photographs import photograph  # noqa: E402
-from training import loop, stock  # noqa: E402
-from training.beginning import create_network, inherit  # noqa: E402
-from training.recipes import RECIPES  # noqa: E402
-from upsight_common.degradation import Degradation  # noqa: E402
-from upsight_sink.sr.neural.network import WEIGHTS, conditions, tuned_network  # noqa: E402
-from upsight_sink.sr.neural.planes import Scratch, interior  # noqa: E402
-from upsight_sink.sr.neural.torch_network import TorchNetwork  # noqa: E402
-from upsight_sink.sr.noise import Noise  # noqa: E402
+from tests.sr.photographs import photograph
+from training import dataset, loop, pooling
+from training.footage import Footage
+from training.initialization import create_network, inherit
+from training.recipes import RECIPES
+from upsight_common.degradation import Degradation
+from upsight_sink.sr.neural.degradation import estimator
+from upsight_sink.sr.neural.network.torch_network import TorchNetwork
+from upsight_sink.sr.neural.network.tuning import tuned_network
+from upsight_sink.sr.neural.network.weights import WEIGHTS, conditioning_for
+from upsight_sink.sr.neural.planes import Scratch, interior
+from upsight_sink.sr.noise import Noise
 
 
 @pytest.fixture(scope="module")
@@ -25,14 +31,21 @@ def data(tmp_path_factory):
     folder, view = tmp_path_factory.mktemp("data"), cv2.resize(photograph(True), (420, 300))
     for index in range(3):
         files = {f"t91/{index}.png": view, f"bsd400/{index}.png": view[:180, :180, 1]}
+        files[f"photos/{index}.png"] = view
         scene = {"view1": view, "view5": np.roll(view, -4, 1), "disp1": view[..., 0] * 0 + 12}
         files |= {
             f"stereo_third/{index}/{name}.png": plane
             for name, plane in (scene | {"disp5": scene["disp1"]}).items()
         }
-        for name, picture in files.items():
+        for name, image in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            cv2.imwrite(str(folder / name), picture)
+            cv2.imwrite(str(folder / name), image)
+    (folder / "clips").mkdir()
+    with av.open(str(folder / "clips/pan.mp4"), "w") as file:
+        stream = file.add_stream("libx264", 30, {"preset": "ultrafast"}, width=420, height=300)
+        for step in range(110):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(view, step, 1), "bgr24")))
+        file.mux(stream.encode())
     return folder
 
 
@@ -55,7 +68,7 @@ def trained(data, checkpoint, make):
 
 
 def test_every_weight_file_has_a_recipe_and_all_are_small():
-    assert {path.stem for path in WEIGHTS.iterdir()} == set(RECIPES)
+    assert {path.stem for path in WEIGHTS.iterdir()} == {*RECIPES, "optics-pooling"}
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 5e6
 
 
@@ -64,32 +77,35 @@ def test_the_kernels_run_what_pytorch_trained(name, data):
     example = RECIPES[name].examples(data, False)(np.random.default_rng(1), 2)
     count, *size = example.features.shape
     with torch.no_grad():
-        features, told = torch.tensor(example.features.copy()).float(), torch.tensor(example.told).float()
-        wanted = shipped(name)(features[None], told[None], 2)[0].numpy()
+        features, conditioning = (
+            torch.tensor(example.features.copy()).float(),
+            torch.tensor(example.conditioning).float(),
+        )
+        wanted = shipped(name)(features[None], conditioning[None], 2)[0].numpy()
     groups, outputs = (
         Scratch().planes("", count // 4, size, np.int32),
         Scratch().planes("", len(wanted), size),
     )
     unsigned = (example.features ^ np.int8(-128)).reshape(-1, 4, *size).transpose(0, 2, 3, 1)
     interior(groups)[:] = np.ascontiguousarray(unsigned).view(np.int32)[..., 0]
-    tuned_network(name, 2, example.told).fill(groups, outputs, 0, size[0])
+    tuned_network(name, 2, example.conditioning).fill(groups, outputs, 0, size[0])
     assert abs(interior(outputs) - wanted).mean() < 0.02 * wanted.std() + 0.1
 
 
 def test_exported_weights_are_a_copy_that_loads_back():
-    network, told = shipped("chroma"), torch.tensor([conditions(Degradation(2, 1.0), Noise(3))])
+    network, conditioning = shipped("chroma"), torch.tensor([conditioning_for(Degradation(2, 1.0), Noise(3))])
     features, arrays = torch.randint(-50, 50, (1, 12, 8, 8)).float(), network.to_arrays()
-    before = network(features, told, 2)
+    before = network(features, conditioning, 2)
     network.load_state_dict(create_network(RECIPES["chroma"]).state_dict())
-    torch.testing.assert_close(TorchNetwork.from_arrays(arrays)(features, told, 2), before)
+    torch.testing.assert_close(TorchNetwork.from_arrays(arrays)(features, conditioning, 2), before)
 
 
 def test_a_larger_network_can_begin_where_a_smaller_one_ended():
-    parent, told = shipped("chroma"), torch.tensor([conditions(Degradation(2, 1.0), Noise(3))])
+    parent, conditioning = shipped("chroma"), torch.tensor([conditioning_for(Degradation(2, 1.0), Noise(3))])
     network, features = TorchNetwork({2: (16, 11)}, 32, 9), torch.randint(-50, 50, (1, 16, 8, 8)).float()
     inherit(network, parent)
-    wanted = parent(features[:, :12], told, 2)
-    torch.testing.assert_close(network(features, told, 2)[:, :8], wanted, atol=0.05, rtol=0)
+    wanted = parent(features[:, :12], conditioning, 2)
+    torch.testing.assert_close(network(features, conditioning, 2)[:, :8], wanted, atol=0.05, rtol=0)
 
 
 def test_training_learns_and_resumes_to_the_same_weights(data, tmp_path, monkeypatch):
@@ -103,21 +119,33 @@ def test_training_learns_and_resumes_to_the_same_weights(data, tmp_path, monkeyp
             raise InterruptedError
         return make(rng, scale)
 
-    monkeypatch.setattr(stock, "usable_cores", lambda: 1)
+    monkeypatch.setattr(dataset, "usable_cores", lambda: 1)
     with pytest.raises(InterruptedError):
         trained(data, tmp_path / "stopped.pt", interrupted)
     resumed = trained(data, tmp_path / "stopped.pt", make)
-    monkeypatch.setattr(stock, "usable_cores", lambda: 3)
+    monkeypatch.setattr(dataset, "usable_cores", lambda: 3)
     np.testing.assert_equal(resumed, trained(data, tmp_path / "whole.pt", make))
+
+
+def test_the_estimator_runs_the_second_stage_that_was_fitted(data, monkeypatch):
+    rng, footage = np.random.default_rng(0), Footage(data)
+    inputs, truth, *others = (
+        np.array(each, np.float32)
+        for each in zip(*(pooling.example(rng, footage) for _ in range(6)), strict=True)
+    )
+    arrays = pooling.fit(*map(torch.from_numpy, (inputs, truth, *others)), steps=40)
+    monkeypatch.setattr(estimator, "read_weights", lambda name: arrays)
+    before, after = inputs[:, : estimator.VALUES], np.array([estimator.judge(each) for each in inputs])
+    assert abs(after - truth).mean() < 0.6 * abs(before - truth).mean()
 
 
 def test_crops_keep_an_examples_planes_together():
     places = torch.arange(3 * 6 * 7).view(3, 1, 6, 7)
-    whole = stock.Batch(torch.arange(3)[:, None], places.repeat(1, 2, 1, 1), -places, places[:, :0])
-    told, features, target, details = whole.crops(500, 4)
+    whole = dataset.Batch(torch.arange(3)[:, None], places.repeat(1, 2, 1, 1), -places, places[:, :0])
+    conditioning, features, target, details = whole.crops(500, 4)
     corners = features[:, :1, :1, :1]
     assert len(corners.unique()) == 3 * 3 * 4
     assert (features == corners + places[0, :, :4, :4]).all()
     assert (target == -features).all()
-    assert (told.flatten() == corners.flatten() // 42).all()
+    assert (conditioning.flatten() == corners.flatten() // 42).all()
     assert details.shape == (500, 0, 4, 4)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 import typer
 
-from training.beginning import create_network, inherit
+from training.initialization import create_network, inherit
 from training.loop import train, validate
 from training.recipes import RECIPES
 from upsight_common.files import replacing
-from upsight_sink.sr.neural.network import WEIGHTS
-from upsight_sink.sr.neural.torch_network import TorchNetwork
+from upsight_sink.sr.neural.network.torch_network import TorchNetwork
+from upsight_sink.sr.neural.network.weights import WEIGHTS
 
 
 def _read(path: Path) -> TorchNetwork:

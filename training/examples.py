@@ -1,31 +1,49 @@
 """What a network is shown and what it should answer, made by the kernels that later run it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from training.cameras import Camera
+from training.cameras import Camera, compress
+from training.changes import laid_over, small_changes
+from training.footage import Footage
+from training.images import Images
 from training.motion import earlier_frames
-from training.pictures import Images
 from training.stereo import Scenes
 from upsight_common.degradation import Degradation
-from upsight_common.images import Image
+from upsight_common.images import Image, quantize
 from upsight_common.media.frame import Layout, VideoFrame
-from upsight_sink.sr.neural import features
+from upsight_sink.sr.formats import crop, has_colour
+from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural.colour import split
-from upsight_sink.sr.neural.estimation import TILE, summarize
-from upsight_sink.sr.neural.guide import Guide
-from upsight_sink.sr.neural.history import LEAST_NOISE, History, gate_conditions
+from upsight_sink.sr.neural.degradation.estimator import (
+    CAMERA_VALUES,
+    TILE,
+    interpret,
+    neutral_conditioning,
+    read_tile,
+    values_of,
+)
+from upsight_sink.sr.neural.degradation.sharpening import GRID
+from upsight_sink.sr.neural.inference import Inference, network_input
 from upsight_sink.sr.neural.linear import subtract_upscaled, upscaler_taps
-from upsight_sink.sr.neural.network import Conditions, conditions
+from upsight_sink.sr.neural.network import features
+from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_for
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
-from upsight_sink.sr.neural.transfer import CANDIDATES, groups_per_candidate, with_candidates
+from upsight_sink.sr.neural.preset import LIVE
+from upsight_sink.sr.neural.reference.aligner import ReferenceAligner
+from upsight_sink.sr.neural.reference.transfer import with_candidates
+from upsight_sink.sr.neural.snapshot.fusion import Fusion
+from upsight_sink.sr.neural.snapshot.tracking import Snapshot
+from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, gate_conditioning
 from upsight_sink.sr.noise import Noise
+from upsight_sink.sr.runtime.device import CPU
 from upsight_sink.sr.runtime.workers import Workers
 
 CROP = 40
 _VIDEO_SIDE = 64
+_SNAPSHOT_SIDE = 80
 WORKERS = Workers(1)
 
 
@@ -34,7 +52,7 @@ class Example:
     """All arrays are (channels, height, width) at low resolution."""
 
     features: Image
-    told: Conditions
+    conditioning: Conditioning
     target: Image
     details: Image | None = None
 
@@ -62,16 +80,16 @@ def beyond_linear(truth: Image, low: Image, taps: Image) -> Image:
     return interior(phases)
 
 
-def _history(rng: np.random.Generator, camera: Camera, truth: Image) -> History:
-    history = History(WORKERS)
+def _denoiser(rng: np.random.Generator, camera: Camera, truth: Image) -> TemporalDenoiser:
+    denoiser = TemporalDenoiser(WORKERS)
     for earlier in earlier_frames(rng, truth, int(rng.integers(1, rng.choice((6, 24))))):
-        history.merge(
+        denoiser.merge(
             planes_of(
                 camera.shoot(rng, earlier),
             ),
             camera.noise,
         )
-    return history
+    return denoiser
 
 
 def observe(
@@ -79,8 +97,8 @@ def observe(
 ) -> tuple[Image, Image, Noise]:
     """(planes, doubt, noise) of a frame. The share `video` of noisy ones is merged with earlier frames."""
     is_video = camera.noise.luma >= LEAST_NOISE and rng.random() < video
-    history = _history(rng, camera, truth) if is_video else History(WORKERS)
-    return history.merge(
+    denoiser = _denoiser(rng, camera, truth) if is_video else TemporalDenoiser(WORKERS)
+    return denoiser.merge(
         planes_of(
             camera.shoot(rng, truth),
         ),
@@ -94,30 +112,30 @@ def _noisy_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
     return camera
 
 
-def luma_example(rng: np.random.Generator, pictures: Images, scale: int, video: float) -> Example:
+def luma_example(rng: np.random.Generator, images: Images, scale: int, video: float) -> Example:
     camera = _noisy_camera(rng, scale, colour=False) if video == 1 else Camera.draw(rng, scale, colour=False)
     side = scale * (_VIDEO_SIDE if video == 1 else CROP)
-    truth = pictures.draw(rng, side, side, colour=False)
+    truth = images.draw(rng, side, side, colour=False)
     if rng.random() < 0.06:
         truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))  # Not every scene is in focus.
-    frame, doubt, noise = observe(rng, camera, truth, video)
+    frame, noise_map, noise = observe(rng, camera, truth, video)
     target = beyond_linear(truth[None], frame, upscaler_taps(camera.degradation, noise.as_white))
     return Example(
-        signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)[features.LUMA]),
-        conditions(camera.degradation, noise),
+        signed_bytes(features.describe(frame, noise_map, Scratch(), WORKERS)[features.LUMA]),
+        conditioning_for(camera.degradation, noise),
         target,
     )
 
 
-def chroma_example(rng: np.random.Generator, pictures: Images, scale: int) -> Example:
+def chroma_example(rng: np.random.Generator, images: Images, scale: int) -> Example:
     camera = Camera.draw(rng, scale, colour=True, clean=0.15)
-    truth = pictures.draw(rng, CROP * scale, CROP * scale, colour=True)
-    frame, doubt, noise = observe(rng, camera, truth)
+    truth = images.draw(rng, CROP * scale, CROP * scale, colour=True)
+    frame, noise_map, noise = observe(rng, camera, truth)
     taps = upscaler_taps(camera.degradation, noise.chroma_as_white)
     target = beyond_linear(interior(planes_of(truth))[1:], frame[1:], taps)
     return Example(
-        signed_bytes(features.describe(frame, doubt, Scratch(), WORKERS)),
-        conditions(camera.degradation, noise),
+        signed_bytes(features.describe(frame, noise_map, Scratch(), WORKERS)),
+        conditioning_for(camera.degradation, noise),
         target,
     )
 
@@ -125,48 +143,160 @@ def chroma_example(rng: np.random.Generator, pictures: Images, scale: int) -> Ex
 def mixed_example(rng: np.random.Generator, scenes: Scenes, scale: int) -> Example:
     camera = Camera.draw(rng, scale, colour=False, clean=0.55)
     truth, reference = scenes.draw(rng, with_depth=rng.random() < 0.55)
-    frame, doubt, noise = observe(rng, camera, truth)
-    taps = upscaler_taps(camera.degradation, noise.as_white)
-    candidates = (
-        Guide(WORKERS, thorough=False, realign=False)
-        .consult(frame, reference, camera.degradation, noise.luma, taps)
-        .candidates
+    observation = Observation(VideoFrame.of(truth), 1.0, camera.degradation, camera.noise, (reference,))
+    return _with_reference(truth, observe(rng, camera, truth), observation)
+
+
+def _with_reference(truth: Image, merged: tuple[Image, Image, Noise], observation: Observation) -> Example:
+    inputs, aligner = (
+        network_input(*merged, observation, Scratch(), WORKERS),
+        ReferenceAligner(LIVE, WORKERS, realign=False),
     )
-    groups = features.describe(frame, doubt, Scratch(), WORKERS, CANDIDATES * groups_per_candidate(scale))
-    groups = with_candidates(groups, frame, candidates, WORKERS)
+    (reference,) = observation.references
+    candidates = aligner.align(
+        inputs.luma, reference, observation.degradation, inputs.noise.luma, inputs.taps
+    ).candidates
+    groups = with_candidates(inputs.groups, inputs.luma, candidates, WORKERS)
     details = np.concatenate([interior(candidate.detail) for candidate in candidates])
-    target = beyond_linear(truth[None], frame, taps)
-    return Example(
-        signed_bytes(groups[features.LUMA]), conditions(camera.degradation, noise), target, details
-    )
+    target = beyond_linear(truth[None], inputs.luma, inputs.taps)
+    return Example(signed_bytes(groups[features.LUMA]), inputs.conditioning, target, details)
 
 
-def camera_example(rng: np.random.Generator, pictures: Images, scale: int) -> Example:
+def _filmed(
+    rng: np.random.Generator, footage: Footage, camera: Camera, side: int, colour: bool
+) -> tuple[Image, list[VideoFrame], Noise]:
+    """The truth, and what `Camera.film` makes of it."""
+    count = int(rng.choice((1, 3, 5, 8))) if camera.encoder else 1
+    truths = footage.draw(rng, side * camera.degradation.scale, count, colour)
+    return truths[-1], *camera.film(rng, truths)
+
+
+def filmed_blind(
+    rng: np.random.Generator, footage: Footage, scale: int, side: int
+) -> tuple[Image, VideoFrame, Camera, Noise]:
+    """The truth, the frame of any camera in any form that it may arrive in, that camera, and its noise."""
+    colour, is_gaussian = rng.random() < 0.55, rng.random() < 0.35
+    camera = Camera.draw(rng, scale, colour, clean=0.25 if is_gaussian else 0.6, grainy=0.4, jpeg=0.2)
+    if not is_gaussian:
+        camera = camera.with_real_optics(rng)
+    if rng.random() < (0.1 if is_gaussian else 0.35):
+        camera = camera.with_encoder(rng)
+    truth, (*_, frame), noise = _filmed(rng, footage, camera, side, colour)
+    if frame.layout.format == "yuv420p" and rng.random() < 0.5:
+        luma, *chroma = frame.planes
+        repeated = cv2.cvtColorTwoPlane(np.ascontiguousarray(luma), cv2.merge(chroma), cv2.COLOR_YUV2BGR_NV12)
+        frame = VideoFrame.of(repeated if rng.random() < 0.6 else frame.to_image())
+    return truth, frame, camera, noise
+
+
+def camera_example(rng: np.random.Generator, images: Images, scale: int) -> Example:
     colour = rng.random() < 0.6
     camera = Camera.draw(rng, scale, colour, clean=0.2, grainy=0.4, jpeg=0.5)
-    truth = pictures.draw(rng, TILE * scale, TILE * scale, colour)
+    truth = images.draw(rng, TILE * scale, TILE * scale, colour)
     if rng.random() < 0.3:
-        # A scene that is soft in itself is no fault of the camera's, and must not be sharpened as if it were.
-        truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))
-    frame = planes_of(camera.shoot(rng, truth))
-    groups = features.describe(frame, np.zeros((2, *frame.shape[1:]), np.float32), Scratch(), WORKERS)
-    summary = np.array(summarize(camera.degradation, camera.noise), np.float32)
-    target = np.broadcast_to(summary[:, None, None], (len(summary), TILE, TILE))
-    return Example(signed_bytes(groups), conditions(Degradation(scale, scale / 2), Noise()), target)
+        truth = cv2.GaussianBlur(truth, (0, 0), rng.uniform(0.4, 1.2))  # Not every scene is in focus.
+    return _to_estimate(
+        planes_of(camera.shoot(rng, truth)), scale, camera.summary(camera.noise)[:CAMERA_VALUES]
+    )
 
 
-def gate_example(rng: np.random.Generator, pictures: Images, scale: int) -> Example:
+def optics_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:
+    truth, frame, camera, noise = filmed_blind(rng, footage, scale, TILE)
+    example = _to_estimate(split(frame, Scratch()), scale, camera.summary(noise))
+    return replace(example, details=stakes(truth, camera, noise)[None])
+
+
+def _to_estimate(planes: Image, scale: int, values: Image) -> Example:
+    groups = features.describe(planes, np.zeros((2, *planes.shape[1:]), np.float32), Scratch(), WORKERS)
+    target = np.broadcast_to(values[:, None, None], (len(values), TILE, TILE))
+    return Example(signed_bytes(groups), neutral_conditioning(scale), target)
+
+
+def _estimated(rng: np.random.Generator, camera: Camera, frame: VideoFrame, noise: Noise) -> Observation:
+    """With the shipped estimator's errors, less what it would gain from more than this one tile."""
+    scale, colour, true = camera.degradation.scale, has_colour(frame), camera.summary(noise)
+    sums = read_tile(crop(frame, 0, 0, TILE, TILE), 1.0, scale, Scratch(), WORKERS)
+    found = interpret(true + rng.uniform(0.6, 1) * (values_of(sums, scale, colour) - true), scale, colour)
+    return Observation(frame, 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening)
+
+
+def _coded_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
+    camera = Camera.draw(rng, scale, colour, clean=0.62, grainy=0.3, jpeg=1)
+    camera = camera.with_real_optics(rng) if rng.random() < 0.85 else camera
+    return camera.with_encoder(rng) if rng.random() < 0.85 else camera
+
+
+def _scene_with_changes(rng: np.random.Generator, footage: Footage, scale: int) -> list[Image]:
+    """A few frames far apart, of which the first is the snapshot's."""
+    side, count = _SNAPSHOT_SIDE * scale, int(rng.integers(2, 6))
+    if rng.random() < 0.45:
+        truths = footage.take(rng, side, count)
+    else:
+        last = footage.draw(rng, side, 1, colour=False)[0]
+        # Real footage has grain of its own, which no two frames share.
+        grain = rng.uniform(0, 3) * (rng.random() < 0.6)
+        truths = [
+            frame
+            + cv2.GaussianBlur(rng.standard_normal(frame.shape, np.float32), (3, 3), 0.7)
+            * np.float32(2 * grain)
+            for frame in (*earlier_frames(rng, last, count - 1), last)
+        ]
+    if rng.random() < 0.45:
+        then, now = small_changes(rng, side, side, scale)
+        change = rng.integers(1, count)
+        truths = [laid_over(truth, *(then if n < change else now)) for n, truth in enumerate(truths)]
+    return truths
+
+
+def snapshot_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:
+    camera, truths = _coded_camera(rng, scale, colour=False), _scene_with_changes(rng, footage, scale)
+    camera = replace(camera, noise=Noise()) if camera.encoder and rng.random() < 0.5 else camera
+    frames, noise = camera.film(rng, truths)
+    observation = _estimated(rng, camera, frames[-1], noise)
+    sharp = truths[int(rng.random() < 0.08)]  # A snapshot may be late, and have other tones and noise.
+    if rng.random() < 0.15:
+        sharp = 128 * (np.maximum(sharp, 0) / 128) ** rng.uniform(0.9, 1.1) + rng.normal(0, 3)
+    if rng.random() < 0.3:
+        sharp = sharp + rng.normal(0, camera.noise.luma * rng.uniform(0.5, 2), sharp.shape)
+    sharp = compress(quantize(sharp), int(rng.integers(70, 97)) if rng.random() < 0.9 else None)
+    denoiser, fusion, scratch, snapshot = TemporalDenoiser(WORKERS), Fusion(WORKERS), Scratch(), None
+    for frame in frames:
+        planes = split(frame, scratch)
+        inputs = network_input(*denoiser.merge(planes, observation.noise), observation, scratch, WORKERS)
+        snapshot = snapshot or Snapshot(VideoFrame.of(sharp), planes, 1.0, observation.degradation)
+        if frame is not frames[-1]:
+            snapshot.track(inputs.luma, inputs.noise.luma, scratch, WORKERS)
+    restored = Inference(scale, WORKERS, CPU).infer(LIVE.single(denoiser.has_merged), inputs, ())
+    found = fusion.compare(snapshot, planes, inputs, observation.degradation, restored)
+    details = np.concatenate([found.warped - restored, found.residual, found.smooth_residual])
+    target = phases_of(truths[-1][None], scale) - interior(restored)
+    return Example(signed_bytes(found.groups), inputs.conditioning, target, interior(details))
+
+
+def stakes(truth: Image, camera: Camera, noise: Noise) -> Image:
+    """At each frequency, the amplitude that a Wiener filter recovers, over all the error that is left."""
+    grey = truth if truth.ndim == 2 else cv2.cvtColor(truth, cv2.COLOR_BGR2GRAY)
+    power = cv2.dct(np.ascontiguousarray(grey - grey.mean())) ** 2 / grey.size
+    side = len(grey) // camera.degradation.scale
+    in_band = cv2.resize(power[:side, :side], (GRID, GRID), interpolation=cv2.INTER_AREA) * (side / GRID) ** 2
+    passed = abs(cv2.blur(in_band, (5, 5))) * camera.response**2
+    share = passed / (passed + (noise.as_white**2 + 0.3) / GRID**2)
+    left = 0.6 * abs(power.sum() - in_band.sum()) + (in_band * (1 - share)).sum() + 1.5
+    return np.sqrt(in_band * share / left)
+
+
+def gate_example(rng: np.random.Generator, images: Images, scale: int) -> Example:
     """The earlier frames pass through the shipped gate, so each round of training prepares the next."""
     colour = rng.random() < 0.4
     camera = _noisy_camera(rng, scale, colour)
-    truth, noise = pictures.draw(rng, _VIDEO_SIDE * scale, _VIDEO_SIDE * scale, colour), camera.noise
+    truth, noise = images.draw(rng, _VIDEO_SIDE * scale, _VIDEO_SIDE * scale, colour), camera.noise
     frame, clean = (
         planes_of(camera.shoot(rng, truth)),
         planes_of(camera.degradation.sample(truth)),
     )
-    predicted, groups = _history(rng, camera, truth).compare(frame, noise)
-    error, surprise = (frame - clean) / noise.luma, (frame - predicted[:-2]) / noise.luma
+    predicted, groups = _denoiser(rng, camera, truth).compare(frame, noise)
+    error, innovation = (frame - clean) / noise.luma, (frame - predicted[:-2]) / noise.luma
     if not colour:
-        error, surprise = (np.pad(planes, ((0, 2), (0, 0), (0, 0))) for planes in (error, surprise))
-    details = interior(np.concatenate([surprise, predicted[-2:-1]]))
-    return Example(signed_bytes(groups), gate_conditions(noise), interior(error), details)
+        error, innovation = (np.pad(planes, ((0, 2), (0, 0), (0, 0))) for planes in (error, innovation))
+    details = interior(np.concatenate([innovation, predicted[-2:-1]]))
+    return Example(signed_bytes(groups), gate_conditioning(noise), interior(error), details)

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from training.cuda_graph import GraphedStep
+from training.dataset import Batch, Maker, datasets
 from training.optimizer import Soap
 from training.recipes import Recipe
-from training.replay import Replay
-from training.stock import Batch, Maker, stocks
 from upsight_common.files import replacing
-from upsight_sink.sr.neural.torch_network import TorchNetwork
+from upsight_sink.sr.neural.network.torch_network import TorchNetwork
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _STEPS_PER_ROUND = 1000
@@ -44,7 +44,7 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
     objective = torch.compile(_objective, dynamic=False)
 
     def step_at(scale: int) -> None:
-        loss = objective(network, recipe.loss, scale, stock[scale].crops(recipe.batch, recipe.crop))
+        loss = objective(network, recipe.loss, scale, dataset[scale].crops(recipe.batch, recipe.crop))
         loss.backward()
         total.add_(loss.detach())
         gentle_rate.copy_(rate * _SHARE_FOR_GAINS)
@@ -54,10 +54,10 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
 
     steppers: dict[int, Callable[[], None]] = {scale: partial(step_at, scale) for scale in recipe.shares}
     if DEVICE.type == "cuda":
-        steppers = {scale: Replay(stepper) for scale, stepper in steppers.items()}
+        steppers = {scale: GraphedStep(stepper) for scale, stepper in steppers.items()}
     firsts, began = range(done, recipe.steps, _STEPS_PER_ROUND), time.monotonic()
-    supply = stocks(make, _counts(recipe, _STEPS_PER_ROUND), [(seed, first) for first in firsts], DEVICE)
-    for first, stock in zip(firsts, supply, strict=True):  # noqa: B007
+    supply = datasets(make, _counts(recipe, _STEPS_PER_ROUND), [(seed, first) for first in firsts], DEVICE)
+    for first, dataset in zip(firsts, supply, strict=True):  # noqa: B007
         last = min(first + _STEPS_PER_ROUND, recipe.steps)
         for step, scale in enumerate(_draw_scales(recipe, last - first, (seed, first)), first + 1):
             rate.fill_(recipe.rate * min(step / _WARM_UP, 1 - (step - 1) / recipe.steps))
@@ -77,9 +77,9 @@ def validate(networks: list[TorchNetwork], recipe: Recipe, make: Maker, steps: i
     """The mean loss of each on one fixed draw of examples."""
     # At least one example for each step, however small the batch.
     counts = _counts(replace(recipe, reuse=min(recipe.reuse, recipe.batch)), steps)
-    (stock,), totals = stocks(make, counts, [(0,)], DEVICE), torch.zeros(len(networks))
+    (dataset,), totals = datasets(make, counts, [(0,)], DEVICE), torch.zeros(len(networks))
     for scale in _draw_scales(recipe, steps, (0,)):
-        batch = stock[scale].crops(recipe.batch, recipe.crop)
+        batch = dataset[scale].crops(recipe.batch, recipe.crop)
         totals += torch.stack([_objective(n.to(DEVICE), recipe.loss, scale, batch) for n in networks]).cpu()
     return (totals / steps).tolist()
 
@@ -107,5 +107,6 @@ def _draw_scales(recipe: Recipe, steps: int, seed: tuple[int, ...]) -> list[int]
 
 
 def _objective(network: TorchNetwork, loss: Callable[..., Tensor], scale: int, batch: Batch) -> Tensor:
-    # bfloat16 holds every byte and every weight exactly.
-    return loss(network(batch.features.bfloat16(), batch.told, scale), batch.target, batch.details)
+    # bfloat16 holds every byte and every weight exactly, but few processors are quick at it.
+    features = batch.features.bfloat16() if DEVICE.type == "cuda" else batch.features.float()
+    return loss(network(features, batch.conditioning, scale), batch.target, batch.details)

@@ -29,16 +29,16 @@ def earlier_frames(rng: np.random.Generator, last: Image, count: int) -> Iterato
         yield np.maximum(frame * np.float32(rng.normal(1, flicker)), 0)
 
 
-def _outline(rng: np.random.Generator, picture: Image) -> Image:
+def _outline(rng: np.random.Generator, image: Image) -> Image:
     """From a distant figure to something that fills half the view."""
-    size = picture.shape[1::-1]
+    size = image.shape[1::-1]
     corners = (rng.uniform(0.1, 0.9, 2) + rng.normal(0, rng.uniform(0.06, 0.4), (6, 2))) * size
     return cv2.fillPoly(np.zeros(size[::-1], np.float32), [corners.astype(np.int32)], [1])
 
 
-def _moved(picture: Image, motion: Image, interpolation: int = cv2.INTER_CUBIC) -> Image:
+def _moved(image: Image, motion: Image, interpolation: int = cv2.INTER_CUBIC) -> Image:
     """`motion` is a step across and down, a turn in degrees, and a zoom."""
-    height, width = picture.shape[:2]
+    height, width = image.shape[:2]
     warp = cv2.getRotationMatrix2D((width / 2, height / 2), motion[2], 1 + motion[3])
     warp[:, 2] += motion[:2]
-    return cv2.warpAffine(picture, warp, (width, height), flags=interpolation, borderMode=cv2.BORDER_REFLECT)
+    return cv2.warpAffine(image, warp, (width, height), flags=interpolation, borderMode=cv2.BORDER_REFLECT)

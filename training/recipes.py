@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
+from training.dataset import Maker
 from training.examples import (
     CROP,
     Example,
@@ -18,15 +20,25 @@ from training.examples import (
     gate_example,
     luma_example,
     mixed_example,
+    optics_example,
+    snapshot_example,
 )
-from training.pictures import Images
+from training.footage import Footage
+from training.images import Images
 from training.stereo import Scenes
-from training.stock import Maker
-from upsight_common.degradation import SCALES, Degradation
-from upsight_sink.sr.neural.estimation import TILE, VALUES, WEIGHT_LIMIT, WEIGHT_OF, summarize
-from upsight_sink.sr.neural.history import DRIFT
-from upsight_sink.sr.neural.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
-from upsight_sink.sr.noise import Noise
+from upsight_common.degradation import SCALES
+from upsight_sink.sr.neural.degradation.estimator import (
+    CAMERA_VALUES,
+    RESPONSE_UNITS,
+    TILE,
+    VALUES,
+    WEIGHT_LIMIT,
+    WEIGHT_OF,
+)
+from upsight_sink.sr.neural.degradation.sharpening import TERMS, basis
+from upsight_sink.sr.neural.reference.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
+from upsight_sink.sr.neural.snapshot.fusion import GROUPS, WEIGHTS
+from upsight_sink.sr.neural.temporal.denoiser import DRIFT
 
 
 @dataclass(frozen=True)
@@ -53,7 +65,7 @@ class Recipe:
         return lambda rng, scale: self.example(rng, source, scale)
 
 
-def _decibels(error: Tensor, floor: float) -> Tensor:
+def _decibels(error: Tensor, floor: float | Tensor) -> Tensor:
     """The log of each crop's squared error, so that easy and hard images count as they do in mean PSNR."""
     return 10 * (error.square().mean((1, 2, 3)) + floor).log10().mean()
 
@@ -69,25 +81,62 @@ def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     return _decibels(answer[:, :phases] + transferred - target, 5)
 
 
-_HARDLY_NOISY = summarize(Degradation(2, 1.0), Noise(4))[1]
+_INVENTION_COST = 6
+_BASIS = torch.tensor(basis(), dtype=torch.float32)
+
+
+def response_loss(estimate: Tensor, truth: Tensor, stakes: Tensor, caution: float | Tensor) -> Tensor:
+    """The decibels that the error in the response would cost each image.
+
+    Too much sharpening does worse than bicubic, while too little only leaves it soft. `caution` is how much
+    more the first counts.
+    """
+    missed = (truth - estimate)[:, -TERMS:] / estimate.new_tensor(RESPONSE_UNITS)
+    excess = torch.tensordot(missed, _BASIS.to(missed.device), 1).clamp(max=1.5).exp() - 1
+    return 10 * (1 + ((stakes * excess).square() * (1 + caution * (excess > 0))).sum((1, 2))).log10()
+
+
+def _votes(answer: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The pooled estimate, the truth, and each value's miss."""
+    count, truth = target.shape[1], target[:, :, 0, 0]
+    both = answer[:, count:].clamp(-WEIGHT_LIMIT, WEIGHT_LIMIT).exp()
+    weights = torch.stack([both[:, index] for index in WEIGHT_OF[:count]], 1)
+    estimate = (answer[:, :count] * weights).sum((2, 3)) / weights.sum((2, 3))
+    misses = torch.nn.functional.smooth_l1_loss(estimate, truth, beta=0.1, reduction="none")
+    # Too little noise is a little worse than too much.
+    return estimate, truth, misses * (1 + 0.3 * (estimate < truth))
 
 
 def _camera_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
-    both = answer[:, VALUES:].clamp(-WEIGHT_LIMIT, WEIGHT_LIMIT).exp()
-    weights = torch.stack([both[:, index] for index in WEIGHT_OF], 1)
-    estimate, truth = (answer[:, :VALUES] * weights).sum((2, 3)) / weights.sum((2, 3)), target[:, :, 0, 0]
-    misses = torch.nn.functional.smooth_l1_loss(estimate, truth, beta=0.1, reduction="none")
-    # On a clean image, too much blur does worse than bicubic, while too little only leaves it soft. So
-    # where a soft scene might be a soft lens, the estimate is low. Too little noise is a little worse too.
-    caution = torch.where(truth[:, 1:2] < _HARDLY_NOISY, 2.5, 0.4)
-    excess = caution * (estimate[:, :1] > truth[:, :1]), 0.3 * (estimate[:, 1:] < truth[:, 1:])
-    return (misses * (1 + torch.cat(excess, 1))).mean()
+    return _votes(answer, target)[2].mean()
+
+
+def _optics_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
+    estimate, truth, misses = _votes(answer, target)
+    lost = response_loss(estimate, truth, details[:, 0], caution=1)
+    plain = 0.3 * misses[:, 0] + misses[:, 1:-TERMS].sum(1) + 0.1 * misses[:, -TERMS:].sum(1)
+    return (0.3 * lost + plain).mean()
+
+
+def _invented(error: Tensor, without: Tensor) -> Tensor:
+    """How much worse than the error `without` a reference it is, where it is so over a few pixels."""
+    ours, theirs = (avg_pool2d(each.square().mean(1, keepdim=True), 3, 1) for each in (error, without))
+    return (ours - theirs).relu().mean((1, 2, 3))
+
+
+def _snapshot_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
+    weight, fine, coarse = answer.split(1, 1)
+    offered, residual, smooth = details.split(target.shape[1], 1)
+    # The clamp lets a little of the gradient through, or a weight that has left it could not return.
+    weight = weight.clamp(0, 1) + 0.05 * (weight - weight.detach()) * ((weight > -0.5) & (weight < 1.5))
+    error = weight * (offered + fine * residual + coarse * smooth) - target
+    return _decibels(error, 3 + _INVENTION_COST * _invented(error, target))
 
 
 def _gate_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     error = target - details[:, :3] / (1 + details[:, 3:] + answer.square() + DRIFT)
     # What follows removes white noise far better than a ghost, so the error counts after a little blur.
-    return _decibels(torch.nn.functional.avg_pool2d(error, 2, 1), 0.003)
+    return _decibels(avg_pool2d(error, 2, 1), 0.003)
 
 
 _EVEN, _MOSTLY_TWO = {2: 0.33, 3: 0.45, 4: 0.22}, {2: 0.7, 3: 0.13, 4: 0.17}
@@ -95,7 +144,18 @@ _EVEN, _MOSTLY_TWO = {2: 0.33, 3: 0.45, 4: 0.22}, {2: 0.7, 3: 0.13, 4: 0.17}
 _luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Images, loss=_single_loss, shares=_EVEN)
 _chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Images, chroma_example, _single_loss, _EVEN)
 _camera = partial(
-    Recipe, dict.fromkeys(SCALES, (12, VALUES + 2)), Images, camera_example, _camera_loss, _EVEN
+    Recipe, dict.fromkeys(SCALES, (12, CAMERA_VALUES + 2)), Images, camera_example, _camera_loss, _EVEN
+)
+_optics = partial(
+    Recipe, dict.fromkeys(SCALES, (12, VALUES + 2)), Footage, optics_example, _optics_loss, _EVEN
+)
+_snapshot = partial(
+    Recipe,
+    dict.fromkeys(SCALES, (4 * GROUPS, WEIGHTS)),
+    Footage,
+    snapshot_example,
+    _snapshot_loss,
+    {2: 0.4, 3: 0.2, 4: 0.4},
 )
 _gate = partial(Recipe, {2: (8, 1)}, Images, gate_example, _gate_loss, {2: 1.0})
 _MIXED_ENDS = {s: (8 + 4 * CANDIDATES * groups_per_candidate(s), (1 + CANDIDATES) * s**2) for s in SCALES}
@@ -110,6 +170,8 @@ RECIPES = {
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),
     "chroma": _chroma(width=16, depth=3, reuse=16, steps=24_000, rate=2e-3),
+    "snapshot": _snapshot(width=16, depth=3, reuse=12, steps=8_000, rate=3e-3, batch=12),
     "gate": _gate(width=8, depth=3, reuse=16, steps=24_000, rate=2e-3, batch=8),
+    "optics": _optics(width=24, depth=5, reuse=2, steps=5_000, rate=1.5e-3, batch=12, crop=TILE),
     "camera": _camera(width=24, depth=5, reuse=3, steps=14_000, rate=2e-3, batch=32, crop=TILE),
 }

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from training.cameras import compress
-from training.pictures import Images, list_files
+from training.images import Images, list_files
 from upsight_common.images import Image, quantize
 from upsight_sink.sr.reference import Reference
 
@@ -24,7 +24,7 @@ class Scene:
 
 class Scenes:
     def __init__(self, data: Path, held_out: bool = False) -> None:
-        self._pictures, self._scenes = Images(data, held_out), []
+        self._images, self._scenes = Images(data, held_out), []
         for folder in list_files(data, "stereo_third/*", held_out):
             self._scenes += [_read(folder, 1, 5, 1 / 3, 1), _read(folder, 5, 1, -1 / 3, 1)]
             if (full := data / "stereo_full" / folder.name).exists():
@@ -60,16 +60,16 @@ class Scenes:
         # Cameras that stand far apart see one surface at quite different widths.
         steepness = 0.02 if rng.random() < 0.65 else 0.1
         for layer, nearness in enumerate(np.sort(rng.uniform(0, 50, 5)) * rng.choice((1, -1))):
-            picture = self._pictures.draw(rng, _HEIGHT, _WIDTH, colour=False)
-            cover = _cut_out(rng) if layer else np.ones_like(picture)
+            image = self._images.draw(rng, _HEIGHT, _WIDTH, colour=False)
+            cover = _cut_out(rng) if layer else np.ones_like(image)
             slant_x, slant_y = rng.normal(0, steepness, 2)
             offset = nearness - slant_x * _WIDTH / 2 - slant_y * _HEIGHT / 2
             warp = np.array([[1 - slant_x, -slant_y, -offset], [0, 1, rng.normal(0, 0.15)]])
             moved, moved_cover = (
                 cv2.warpAffine(plane, warp, (_WIDTH, _HEIGHT), flags=flags, borderMode=cv2.BORDER_REFLECT)
-                for plane, flags in ((picture, cv2.INTER_CUBIC), (cover, cv2.INTER_LINEAR))
+                for plane, flags in ((image, cv2.INTER_CUBIC), (cover, cv2.INTER_LINEAR))
             )
-            truth += cover * (picture - truth)
+            truth += cover * (image - truth)
             other += moved_cover * (moved * rng.normal(1, 0.03) - other)
             np.copyto(disparity, slant_x * columns + slant_y * rows + offset, where=cover > 0.5)
         return Scene(
@@ -79,8 +79,8 @@ class Scenes:
 
 def _read(folder: Path, own: int, other: int, unit: float, factor: float) -> Scene:
     def shrunk(name: str, flags: int, interpolation: int) -> Image:
-        picture = cv2.imread(str(folder / name), flags).astype(np.float32)
-        return cv2.resize(picture, None, fx=factor, fy=factor, interpolation=interpolation)
+        image = cv2.imread(str(folder / name), flags).astype(np.float32)
+        return cv2.resize(image, None, fx=factor, fy=factor, interpolation=interpolation)
 
     views = (shrunk(f"view{view}.png", cv2.IMREAD_COLOR, cv2.INTER_AREA) for view in (own, other))
     disparity = shrunk(f"disp{own}.png", cv2.IMREAD_GRAYSCALE, cv2.INTER_NEAREST)

@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.measuring import Budget, timed, typical
 from benchmarks.report import Report, milliseconds, table
 from upsight_common.degradation import Degradation
-from upsight_sink.sr.neural.network import conditions, read_weights, trunk_of, tuned_network
+from upsight_sink.sr.neural.network.tuning import tuned_network
+from upsight_sink.sr.neural.network.weights import conditioning_for, read_weights, trunk_of
 from upsight_sink.sr.neural.planes import Scratch
 from upsight_sink.sr.noise import Noise
 
@@ -51,7 +52,7 @@ def onnx_session(name: str, scale: int, shape: tuple[int, ...]) -> Callable[[], 
 def measure(budget: Budget) -> Report:
     rows = []
     for name, scale in NETWORKS.items():
-        ours = tuned_network(name, scale, conditions(Degradation(scale, scale / 2), Noise()))
+        ours = tuned_network(name, scale, conditioning_for(Degradation(scale, scale / 2), Noise()))
         inputs = Scratch().planes("", ours.channels[0] // 4, SIZE, np.int32)
         outputs = Scratch().planes("", ours.channels[-1], SIZE)
         jobs = (

@@ -19,9 +19,9 @@ from upsight_sink.sr.bicubic import bicubic
 PHOTO = np.ascontiguousarray(data.astronaut()[60:181, 150:301, ::-1])
 
 
-def save(path, picture=PHOTO):
+def save(path, image=PHOTO):
     path.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imencode(path.suffix, picture)[1].tofile(path)
+    cv2.imencode(path.suffix, image)[1].tofile(path)
     return path
 
 
@@ -43,7 +43,7 @@ def evaluate(tmp_path):
     return run
 
 
-def test_json_and_sheet_of_pictures_a_video_and_a_stereo_scene(evaluate, tmp_path):
+def test_json_and_sheet_of_images_a_video_and_a_stereo_scene(evaluate, tmp_path):
     save(tmp_path / "set/a.png")
     save(tmp_path / "set/b.png", PHOTO[:30, :40, 0].astype(np.uint16) * 257)
     stereo_scene(tmp_path / "set/d")
@@ -52,7 +52,18 @@ def test_json_and_sheet_of_pictures_a_video_and_a_stereo_scene(evaluate, tmp_pat
         video.write(PHOTO[step : step + 48, :64].copy())
     video.release()
 
-    flags = "--method", "bicubic,paper", "--scale", "3", "--frames", "2", "--json", "--sheet", "crops.png"
+    flags = (
+        "--method",
+        "bicubic,paper",
+        "--papers",
+        "--scale",
+        "3",
+        "--frames",
+        "2",
+        "--json",
+        "--sheet",
+        "crops.png",
+    )
     report = json.loads(evaluate("set", *flags).stdout)
 
     photo, _, _, stereo = scenes = report["scenes"]
@@ -73,6 +84,22 @@ def test_json_and_sheet_of_pictures_a_video_and_a_stereo_scene(evaluate, tmp_pat
     sheet = cv2.imread(str(tmp_path / "crops.png"))
     assert sheet.shape == (968, 808, 3)
     assert cv2.matchTemplate(truth, sheet[28:220:2, 8:200:2].copy(), cv2.TM_SQDIFF_NORMED).min() < 1e-4
+
+
+def test_by_default_the_camera_is_real_and_video_is_coded(evaluate, tmp_path):
+    for step in range(3):
+        save(tmp_path / f"walk/{step}.png", PHOTO[step : step + 102, :150])
+    default, finer = (
+        json.loads(evaluate("walk", "--sequence", "--method", "bicubic", "--json", *flags).stdout)
+        for flags in ((), ("--crf", "10"))
+    )
+    assert [default["protocol"][key] for key in ("blur", "blind", "crf")] == [None, True, 25]
+    assert list(default["mean"]) == ["lanczos", "bicubic"]
+    assert default["mean"]["lanczos"]["psnr"] < finer["mean"]["lanczos"]["psnr"] - 0.5
+    for scale in 2, 3:
+        trial = Protocol(scale, None).degrade(PHOTO)
+        area = cv2.resize(trial.truth, trial.low.shape[1::-1], interpolation=cv2.INTER_AREA)
+        np.testing.assert_allclose(trial.low, area.astype(int), atol=1)
 
 
 def test_the_table_survives_a_damaged_file_and_keeps_names_as_text(evaluate, tmp_path):

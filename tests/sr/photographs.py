@@ -7,13 +7,14 @@ import numpy as np
 import skimage.data
 
 from upsight_common.images import psnr
+from upsight_sink.offline.evaluation.codec import RoundTrip
 from upsight_sink.sr.bicubic import bicubic
 
 
 @cache
 def photograph(colour=False):
-    picture = skimage.data.astronaut()[20:260, 100:388, ::-1].copy()
-    return picture if colour else cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
+    image = skimage.data.astronaut()[20:260, 100:388, ::-1].copy()
+    return image if colour else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
 @cache
@@ -27,3 +28,7 @@ def stereo(colour=False):
 def gain(high, low, truth):
     scale = len(truth) // len(low)
     return psnr(high, truth, scale) - psnr(bicubic(low, scale), truth, scale)
+
+
+def h264(crf):
+    return RoundTrip("libx264", {"preset": "veryfast", "tune": "zerolatency", "crf": str(crf)})

@@ -13,7 +13,7 @@ from upsight_sink.sr.runtime.workers import Workers
 
 torch = pytest.importorskip("torch", reason="needs the gpu extra: make test EXTRAS=test,gpu")
 
-from upsight_sink.sr.neural import device_network  # noqa: E402
+from upsight_sink.sr.neural.network import device_network  # noqa: E402
 
 DEVICES = ["cpu:0", "cuda"] if torch.cuda.is_available() else ["cpu:0"]
 

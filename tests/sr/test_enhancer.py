@@ -6,16 +6,19 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image as Pillow
 
 import upsight
-from tests.sr.photographs import gain, photograph, stereo
+from tests.sr.photographs import gain, h264, photograph, stereo
 from upsight_common.degradation import SCALES, Degradation
 from upsight_common.images import psnr, quantize
 from upsight_common.media.frame import Colour, VideoFrame
+from upsight_sink.sr import tiles
 from upsight_sink.sr.runtime.workers import Workers
 
 HALF, THIRD = Degradation(2, 1.0), Degradation(3, 1.6)
@@ -27,8 +30,8 @@ def shoot(degradation, truth, noise=0, seed=0):
     return degradation.shoot(truth, noise, np.random.default_rng(seed))
 
 
-def jpeg(picture, quality):
-    return cv2.imdecode(cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], -1)
+def jpeg(image, quality):
+    return cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], -1)
 
 
 def stereo_gain(reference, disparity=None, noise=0, method="live"):
@@ -60,9 +63,9 @@ def test_a_reference_adds_to_what_one_view_gives(method):
     assert placed[0] > alone[0] + 2
 
 
-def turned(picture, degrees, zoom):
-    warp = cv2.getRotationMatrix2D((picture.shape[1] / 2, picture.shape[0] / 2), degrees, zoom)
-    return cv2.warpAffine(picture, warp, picture.shape[::-1], flags=cv2.INTER_LANCZOS4)
+def turned(image, degrees, zoom):
+    warp = cv2.getRotationMatrix2D((image.shape[1] / 2, image.shape[0] / 2), degrees, zoom)
+    return cv2.warpAffine(image, warp, image.shape[::-1], flags=cv2.INTER_LANCZOS4)
 
 
 FAULTS = {
@@ -172,6 +175,14 @@ def test_noise_is_estimated(method, colour, noise, quality, tolerance):
     assert enhancer.report.noise == pytest.approx(noise, rel=tolerance)
 
 
+@pytest.mark.parametrize(("before", "after"), [(0, 15), (15, 2)], ids=["dusk", "dawn"])
+def test_a_sudden_change_of_noise_is_followed_at_once(before, after):
+    enhancer = upsight.Enhancer(3)
+    for seed, noise in enumerate([before] * 5 + [after]):
+        enhancer.enhance(shoot(THIRD, photograph(True), noise, seed))
+    assert enhancer.report.noise == pytest.approx(after, rel=0.2, abs=1.5)
+
+
 def test_the_estimates_follow_the_camera():
     enhancer, reports = upsight.Enhancer(3), []
     for blur, noise in ((1.0, 2), (2.2, 12)):
@@ -230,6 +241,18 @@ def test_the_defaults_never_lose_to_bicubic(method, kind):
     truth, degradation, quality = HARD[kind]()
     low = jpeg(shoot(degradation, truth), quality) if quality else shoot(degradation, truth)
     assert gain(upsight.Enhancer(method=method).enhance(low), low, truth) > 0
+
+
+@learned
+@pytest.mark.parametrize(
+    "scaler", [Pillow.BICUBIC, Pillow.LANCZOS, Pillow.BOX], ids=["bicubic", "lanczos", "area"]
+)
+@pytest.mark.parametrize(("amount", "least"), [(0, 0.7), (0.8, 1.5)], ids=["plain", "sharpened"])
+def test_real_scalers_gain_and_halos_are_undone(method, scaler, amount, least):
+    truth = photograph(True)
+    low = np.array(Pillow.fromarray(truth).resize((144, 120), scaler), np.float32)
+    low = quantize(low + amount * (low - cv2.GaussianBlur(low, (0, 0), 1.3)))
+    assert gain(upsight.Enhancer(method=method).enhance(low), low, truth) > least
 
 
 @learned
@@ -308,10 +331,22 @@ def test_a_yuv_reference_helps_and_its_use_is_given_on_request():
     assert upsight.Enhancer(2).restore(low, references).reference_use is None
 
 
-def test_scale_one_passes_a_frame_as_it_is():
+@pytest.mark.parametrize("method", ["live", "paper", "bicubic"])
+@pytest.mark.parametrize("crf", [None, 20, 35])
+def test_scale_one_passes_a_clean_or_compressed_frame_as_it_is(method, crf):
     frame = VideoFrame.of(photograph(True)).to_planar()
-    assert upsight.Enhancer(1).restore(frame).frame is frame
-    np.testing.assert_array_equal(upsight.Enhancer(1).enhance(photograph()), photograph())
+    frame = h264(crf)(frame) if crf else frame
+    assert upsight.Enhancer(1, method).restore(frame).frame is frame
+
+
+@pytest.mark.parametrize("planar", [False, True], ids=["bgr", "yuv"])
+def test_scale_one_cleans_noise(planar):
+    truth = photograph(True)[:151, :201]
+    noisy = VideoFrame.of(quantize(truth + np.random.default_rng(0).normal(0, 12, truth.shape)))
+    noisy = noisy.to_planar() if planar else noisy
+    cleaned = upsight.Enhancer(1).restore(noisy).frame
+    assert cleaned.layout == noisy.layout
+    assert psnr(cleaned.to_image(), truth) > psnr(noisy.to_image(), truth) + 4
 
 
 def test_threads_may_share_an_enhancer():
@@ -321,6 +356,39 @@ def test_threads_may_share_an_enhancer():
         np.testing.assert_array_equal(
             list(pool.map(enhancer.enhance, lows)), [enhancer.enhance(low) for low in lows]
         )
+
+
+@pytest.mark.parametrize(("method", "scale"), [("live", 2), ("live", 3), ("best", 2), ("bicubic", 3)])
+@pytest.mark.parametrize("planar", [False, True], ids=["bgr", "yuv"])
+def test_tiles_leave_no_seam(method, scale, planar, monkeypatch):
+    low = VideoFrame.of(stereo(True)[0][:171, :45].copy())
+    low = low.to_planar() if planar else low
+    whole = upsight.Enhancer(scale, method).restore(low)
+    monkeypatch.setattr(tiles, "MOST_AT_ONCE", 20_000)
+    tiled = upsight.Enhancer(scale, method).restore(low)
+    assert (tiled.frame.layout, tiled.report) == (whole.frame.layout, whole.report)
+    np.testing.assert_equal(tiled.frame.planes, whole.frame.planes)
+
+
+@pytest.mark.parametrize("method", ["live", "paper"])
+@pytest.mark.parametrize("with_depth", [False, True])
+def test_tiles_use_the_reference(method, with_depth, monkeypatch):
+    given = stereo()[1 : 2 + with_depth]
+    whole = stereo_gain(*given, method=method)
+    monkeypatch.setattr(tiles, "MOST_AT_ONCE", 140_000)
+    assert stereo_gain(*given, method=method) == (pytest.approx(whole[0], abs=0.4), whole[1])
+
+
+def resident_megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def test_a_dropped_enhancer_gives_its_memory_back():
+    low, enhancer = cv2.resize(photograph(True), (480, 270)), upsight.Enhancer(4, noise=5)
+    enhancer.enhance(low)
+    held = resident_megabytes()
+    del enhancer
+    assert resident_megabytes() < held - 25
 
 
 LOW = np.zeros((8, 8), np.uint8)

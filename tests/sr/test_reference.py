@@ -43,8 +43,8 @@ def warp_error(reference, truth):
 @pytest.mark.parametrize("rig", RIGS)
 @pytest.mark.parametrize("holder", ["low_depth", "depth"])
 def test_flow_leads_to_the_same_point_with_either_views_depth(rig, holder):
-    truth, own, picture, other = views(rig)
-    reference = Reference(picture, cameras=RIGS[rig], **{holder: own if holder == "low_depth" else other})
+    truth, own, image, other = views(rig)
+    reference = Reference(image, cameras=RIGS[rig], **{holder: own if holder == "low_depth" else other})
     error, covered = warp_error(reference, truth)
     assert reference.has_geometry
     assert error < 2.5
@@ -52,37 +52,37 @@ def test_flow_leads_to_the_same_point_with_either_views_depth(rig, holder):
 
 
 def test_every_convention_gives_the_same_flow():
-    _, metres, picture, other = views("parallel")
+    _, metres, image, other = views("parallel")
     pair, disparity = RIGS["parallel"], 432 * 0.2 / metres
     in_mm = replace(pair, reference=camera("b", (200, 0, 0)), metres=0.001)
     levels = quantize(255 * (1 / metres - 1 / 5) / (1 / 1.5 - 1 / 5))
-    expected = Reference(picture, disparity).flow(SHAPE, 2)
+    expected = Reference(image, disparity).flow(SHAPE, 2)
     for reference in [
-        Reference(picture, cameras=pair, low_depth=metres),
-        Reference(picture, cameras=in_mm, low_depth=quantize(1000 * metres, np.uint16)),
-        Reference(picture, cameras=pair, low_depth=Depth.of(levels, limits=(1.5, 5))),
-        Reference(picture, cameras=pair, low_depth=metres[2::5, 2::5]),
-        Reference(picture, low_depth=Depth.of(disparity, "disparity")),
-        Reference(picture, depth=Depth.of(432 * 0.2 / other, "disparity")),
+        Reference(image, cameras=pair, low_depth=metres),
+        Reference(image, cameras=in_mm, low_depth=quantize(1000 * metres, np.uint16)),
+        Reference(image, cameras=pair, low_depth=Depth.of(levels, limits=(1.5, 5))),
+        Reference(image, cameras=pair, low_depth=metres[2::5, 2::5]),
+        Reference(image, low_depth=Depth.of(disparity, "disparity")),
+        Reference(image, depth=Depth.of(432 * 0.2 / other, "disparity")),
     ]:
         assert np.nanpercentile(abs(reference.flow(SHAPE, 2) - expected), 98) < 0.15
 
 
 def test_inverse_depth_may_hold_the_worlds_z():
-    truth, own, picture, _ = views("converging")
+    truth, own, image, _ = views("converging")
     pair = replace(RIGS["converging"], world_depth=True)
     rays = pair.low.rays(*np.indices(own.shape, float)[::-1])
     world_z = np.einsum("j,jhw->hw", pair.low.rotation[:, 2], rays) * own + pair.low.position[2]
     depth = Depth.of(quantize(255 * (1 / world_z - 1 / 5) / (1 / 1.5 - 1 / 5)), limits=(1.5, 5))
-    assert warp_error(Reference(picture, cameras=pair, low_depth=depth), truth)[0] < 2.5
-    assert warp_error(Reference(picture, cameras=RIGS["converging"], low_depth=depth), truth)[0] > 4
+    assert warp_error(Reference(image, cameras=pair, low_depth=depth), truth)[0] < 2.5
+    assert warp_error(Reference(image, cameras=RIGS["converging"], low_depth=depth), truth)[0] > 4
 
 
 def test_holes_are_unknown_until_the_other_view_fills_them():
-    _, own, picture, other = views("parallel")
+    _, own, image, other = views("parallel")
     holed = own.copy()
     holed[20:60, 300:340] = 0
-    reference = Reference(picture, cameras=RIGS["parallel"], low_depth=holed)
+    reference = Reference(image, cameras=RIGS["parallel"], low_depth=holed)
     assert np.isnan(reference.flow(SHAPE, 2)[0]).sum() == 400
     filled = replace(reference, depth=other).flow(SHAPE, 2)
     np.testing.assert_allclose(filled, replace(reference, low_depth=own).flow(SHAPE, 2), atol=0.1)
@@ -90,13 +90,13 @@ def test_holes_are_unknown_until_the_other_view_fills_them():
 
 @pytest.mark.parametrize("known", ["low", "reference", "disparity"])
 def test_rendered_depth_has_a_hole_where_the_panel_hides_the_wall(known):
-    _, metres, picture, other = views("parallel")
+    _, metres, image, other = views("parallel")
     given = {
         "low": {"low_depth": metres},
         "reference": {"depth": other},
         "disparity": {"disparity": 86.4 / metres},
     }
-    own, rendered = Reference(picture, cameras=RIGS["parallel"], **given[known]).depths(SHAPE, 2)
+    own, rendered = Reference(image, cameras=RIGS["parallel"], **given[known]).depths(SHAPE, 2)
     assert np.nanpercentile(abs(own - halved(86.4 / metres)), 95) < 0.1
     assert np.nanpercentile(abs(own - rendered), 95) < 0.1
     # The panel's left edge is at column 78, and its parallax is 10 columns more than the wall's.
@@ -106,18 +106,18 @@ def test_rendered_depth_has_a_hole_where_the_panel_hides_the_wall(known):
 
 
 def test_metric_depth_without_cameras_is_no_geometry():
-    _, own, picture, _ = views("parallel")
-    assert not Reference(picture, low_depth=own).has_geometry
-    assert not Reference(picture, cameras=RIGS["parallel"]).has_geometry
+    _, own, image, _ = views("parallel")
+    assert not Reference(image, low_depth=own).has_geometry
+    assert not Reference(image, cameras=RIGS["parallel"]).has_geometry
 
 
 def test_contradictions_are_named_and_a_right_rig_passes():
-    truth, own, picture, other = views("converging")
+    truth, own, image, other = views("converging")
     pair, low = RIGS["converging"], Degradation(2, 1).shoot(truth)
     swapped = CameraPair(pair.reference, pair.low)
     bumped = CameraPair(pair.low, camera("b", (0.2, 0.05, 0.1), (0.1, 0.1, 0.03), BARREL))
 
-    def verdict(image=picture, **geometry):
+    def verdict(image=image, **geometry):
         return Reference(image, **geometry).contradiction(low, 2)
 
     assert verdict(cameras=pair, low_depth=own) is None
@@ -133,7 +133,7 @@ def test_contradictions_are_named_and_a_right_rig_passes():
 
 @pytest.mark.parametrize(("factor", "words"), [(-1, "wrong sign"), (0.25, "multiplied by 4")])
 def test_wrong_disparity_is_named(factor, words):
-    truth, own, picture, _ = views("parallel")
+    truth, own, image, _ = views("parallel")
     low = Degradation(2, 1).shoot(truth)
-    assert Reference(picture, 86.4 / own).contradiction(low, 2) is None
-    assert words in Reference(picture, factor * 86.4 / own).contradiction(low, 2)
+    assert Reference(image, 86.4 / own).contradiction(low, 2) is None
+    assert words in Reference(image, factor * 86.4 / own).contradiction(low, 2)

@@ -11,6 +11,8 @@ from upsight.commands._flags import Device
 from upsight.commands._terminal import progress_bar
 from upsight_common.errors import InputError
 
+USUAL_CRF = 25
+
 
 def _protocol_option(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, **settings, rich_help_panel="Protocol")
@@ -27,16 +29,27 @@ def evaluate(
     scale: Annotated[
         int, _protocol_option(min=2, max=4, help="How many times smaller the low-resolution frame is.")
     ] = 2,
+    papers: Annotated[
+        bool,
+        _protocol_option("--papers", help="The papers' camera: a known Gaussian blur, and no video codec."),
+    ] = False,
     blur: Annotated[
-        float | None, _protocol_option(help="Gaussian blur in true pixels; by default half the scale.")
+        float | None, _protocol_option(help="Implies --papers. In true pixels; by default half the scale.")
     ] = None,
     noise: Annotated[float, _protocol_option(help="White noise in 8-bit grey levels.")] = 0,
     jpeg: Annotated[
         int | None, _protocol_option(min=1, max=100, help="Compress the small image at this quality.")
     ] = None,
-    luma: Annotated[bool, _protocol_option("--luma", help="Use BT.601 luma alone, as papers do.")] = False,
+    crf: Annotated[
+        int | None,
+        _protocol_option(min=0, max=51, help=f"Code video as H.264 of this quality; by default {USUAL_CRF}."),
+    ] = None,
+    luma: Annotated[
+        bool, _protocol_option("--luma", help="Implies --papers. Use BT.601 luma alone.")
+    ] = False,
     blind: Annotated[
-        bool, _protocol_option("--blind", help="Make the methods estimate blur and noise.")
+        bool,
+        _protocol_option("--blind", help="With --papers, too, make the methods estimate blur and noise."),
     ] = False,
     no_depth: Annotated[
         bool, _protocol_option("--no-depth", help="Withhold a stereo scene's disparity.")
@@ -68,8 +81,11 @@ def evaluate(
     from upsight_sink.sr.method import METHODS
     from upsight_sink.sr.runtime.device import CPU
 
-    blur = scale / 2 if blur is None else blur
-    protocol = Protocol(scale, blur, noise, jpeg, luma, blind, not no_depth, seed)
+    if papers or luma or blur is not None:
+        blur = scale / 2 if blur is None else blur
+    else:
+        blind, crf = True, USUAL_CRF if crf is None and jpeg is None else crf
+    protocol = Protocol(scale, blur, noise, jpeg, luma, blind, not no_depth, seed, crf)
     methods = [name.strip() for names in method or METHODS for name in names.split(",")]
     evaluator = Evaluator(protocol, methods, device or CPU)
     scenes = [scene for path in paths for scene in find_scenes(path, sequence)]

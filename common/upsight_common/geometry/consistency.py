@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from upsight_common.geometry.depth import Depth
+from upsight_common.geometry.keypoints import match_keypoints, working_zoom
 from upsight_common.geometry.pair import CameraPair, views
-from upsight_common.images import Image, grey_level, quantize
+from upsight_common.images import Image
 
-LONGEST_SIDE = 640
 FEWEST_MATCHES = 25
 TOLERANCE = 0.012
 """Of the image's width. Matching mends smaller errors, which every calibration has."""
@@ -112,29 +112,8 @@ def _about_distance(fit: _Fit) -> str:
 
 def matches(low: Image, scale: int, reference: Image) -> tuple[Image, Image]:
     """Points that both images show and that agree on some rig, as (count, 2) output pixels in each."""
-    zoom = min(1.0, LONGEST_SIDE / max(low.shape[:2]))
-    here, here_marks = _features(low, zoom)
-    there, there_marks = _features(reference, min(zoom / scale, 2 * LONGEST_SIDE / max(reference.shape[:2])))
-    nothing = np.empty((0, 2))
-    if min(len(here), len(there)) < FEWEST_MATCHES:
-        return nothing, nothing
-    pairs = [
-        (best.queryIdx, best.trainIdx)
-        for best, second in cv2.BFMatcher().knnMatch(here_marks, there_marks, k=2)
-        if best.distance < 0.7 * second.distance
-    ]
-    if len(pairs) < FEWEST_MATCHES:
-        return nothing, nothing
-    first, second = np.transpose(pairs)
-    here, there = (here[first] + 0.5) * scale - 0.5, there[second]
-    model, agree = cv2.findFundamentalMat(here, there, cv2.FM_RANSAC, 2 * scale / zoom, 0.999)
-    return (nothing, nothing) if model is None else (here[agree.ravel() > 0], there[agree.ravel() > 0])
-
-
-def _features(picture: Image, zoom: float) -> tuple[Image, Image]:
-    height, width = picture.shape[:2]
-    size = max(1, round(width * zoom)), max(1, round(height * zoom))
-    small = quantize(cv2.resize(picture, size, interpolation=cv2.INTER_AREA) / grey_level(picture))
-    points, marks = cv2.SIFT.create(1500, contrastThreshold=0.02).detectAndCompute(small, None)
-    places = np.reshape([point.pt for point in points], (-1, 2))
-    return (places + 0.5) * np.divide((width, height), size) - 0.5, marks
+    here, there = match_keypoints(low, scale, reference)
+    if len(here) < FEWEST_MATCHES:
+        return here[:0], there[:0]
+    model, agree = cv2.findFundamentalMat(here, there, cv2.FM_RANSAC, 2 * scale / working_zoom(low), 0.999)
+    return (here[:0], there[:0]) if model is None else (here[agree.ravel() > 0], there[agree.ravel() > 0])

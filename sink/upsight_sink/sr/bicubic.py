@@ -15,4 +15,6 @@ def bicubic(low: Image, scale: int) -> Image:
 class Bicubic(Method):
     def restore(self, observation: Observation) -> VideoFrame:
         low = observation.low
+        if self.scale == 1:
+            return low
         return enlarged(low, self.scale, [bicubic(plane, self.scale) for plane in low.planes])

@@ -1,7 +1,7 @@
 """The one door to every method: it checks the input, settles blur and noise, and notices cuts."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
@@ -14,13 +14,15 @@ from upsight_common.errors import InputError
 from upsight_common.frames import Treatment
 from upsight_common.images import Image, check_image, grey_level
 from upsight_common.media.frame import Layout, VideoFrame
+from upsight_sink.sr.arrays import Flow
 from upsight_sink.sr.cuts import CutDetector
-from upsight_sink.sr.formats import as_frame, has_colour, ranges
+from upsight_sink.sr.formats import as_frame, has_colour, like_output, ranges
 from upsight_sink.sr.method import METHODS, Observation, create_method, most_blur
 from upsight_sink.sr.noise import MOST_NOISE, Noise
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.runtime.device import CPU, check_device
 from upsight_sink.sr.runtime.workers import Workers, shared_workers
+from upsight_sink.sr.tiles import Tiling, needs_tiles
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Result:
 class Enhancer:
     """Restores the successive frames of one camera.
 
-    `scale` is 2, 3 or 4; at 1, frames pass as they are. `method` is "live" (real time), "best" (highest
+    `scale` is 2, 3 or 4; 1 only cleans noise. `method` is "live" (real time), "best" (highest
     quality), "paper" (the two published methods) or "bicubic".
 
     `blur` is the standard deviation of the camera's Gaussian blur in output pixels, up to 0.9 times
@@ -68,16 +70,15 @@ class Enhancer:
         self.noise = _within(noise, "noise", MOST_NOISE)
         self.device = check_device(device)
         self._workers = workers or shared_workers()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.reset()
 
     def reset(self) -> None:
         """Forget the earlier frames."""
         with self._lock:
-            self._method = create_method(
-                self.method if self.scale > 1 else "bicubic", self.scale, self._workers, self.device
-            )
+            self._method = create_method(self.method, self.scale, self._workers, self.device)
             self._cuts, self._white = CutDetector(), 0
+            self._reference_use: Callable[[], Image | None] = self._method.reference_use
             self._layout: Layout | None = None
             self.report: Treatment | None = None
 
@@ -86,6 +87,8 @@ class Enhancer:
         low: Image,
         reference: Image | Reference | Sequence[Reference] | None = None,
         disparity: Image | None = None,
+        *,
+        snapshot: Image | None = None,
     ) -> Image:
         """Return the next frame, `scale` times as large and of the same kind: uint8 or uint16, grey or BGR.
 
@@ -93,13 +96,21 @@ class Enhancer:
         any resolution, in output pixels: x in the reference is x - disparity, and a value that is not
         finite means unknown. Without it the views are matched from the images. For a calibrated rig,
         or for several references, pass `Reference` objects.
+
+        `snapshot` is this camera's own full-size frame of this instant. Later frames keep drawing on it,
+        wherever they still agree with it.
         """
         frame = VideoFrame.of(check_image(low, "the image", ("uint8", "uint16")))
-        high = self.restore(frame, _references(reference, disparity)).frame.to_image()
+        high = self.restore(frame, _references(reference, disparity), snapshot=snapshot).frame.to_image()
         return low.copy() if high is low else high
 
     def restore(
-        self, low: VideoFrame, references: Sequence[Reference] = (), *, explain: bool = False
+        self,
+        low: VideoFrame,
+        references: Sequence[Reference] = (),
+        *,
+        snapshot: VideoFrame | Image | None = None,
+        explain: bool = False,
     ) -> Result:
         """`enhance` for frames: the result has the format, colour and pixel aspect of `low`.
 
@@ -107,26 +118,24 @@ class Enhancer:
         """
         low = as_frame(low, "the frame")
         with self._lock:
-            if self.scale == 1:
-                self.report = Treatment(self.method, 1, "single", self.blur or 0.0, self.noise or 0.0)
-                return Result(low, self.report)
             observation = self._observe(low, tuple(references))
-            high = self._method.restore(observation)
-            noise = (
-                observation.noise.per_channel(has_colour(low)) * observation.level / grey_level(low.planes[0])
-            )
+            if snapshot is not None and self.scale > 1:
+                observation = replace(
+                    observation, snapshot=like_output(as_frame(snapshot, "the snapshot"), low, self.scale)
+                )
+            high, observation = self._restore(observation)
+            unit = observation.level / grey_level(low.planes[0])
+            noise = round(float(observation.noise.per_channel(has_colour(low)) * unit), 3)
             blur = float(observation.degradation.blur)
-            self.report = Treatment(
-                self.method, self.scale, self._method.guidance, blur, round(float(noise), 3)
-            )
-            return Result(high, self.report, self._method.reference_use() if explain else None)
+            self.report = Treatment(self.method, self.scale, self._method.guidance, blur, noise)
+            return Result(high, self.report, self.reference_use() if explain else None)
 
     def reference_use(self) -> Image | None:
         """How much each low pixel of the last frame took from a reference, 0 to 255; None if unknown."""
         with self._lock:
-            return self._method.reference_use()
+            return self._reference_use()
 
-    def reference_flow(self) -> Image | None:
+    def reference_flow(self) -> Flow | None:
         """From each LR pixel of the last frame to the first reference: (2, height, width), in LR pixels."""
         with self._lock:
             return self._method.reference_flow()
@@ -140,7 +149,8 @@ class Enhancer:
         for scale in SCALES:
             low = Degradation(scale, scale / 2).shoot(scene)
             create(scale).enhance(low, scene, np.zeros(low.shape[:2]))
-            create(scale).restore(VideoFrame.of(low).to_planar())
+            create(scale).restore(VideoFrame.of(low).to_planar(), snapshot=scene)
+        create(1, noise=5).enhance(scene)
         noisy = create(2, noise=5)
         for reference in (None, scene):
             noisy.enhance(Degradation(2, 1).shoot(scene), reference)
@@ -149,18 +159,28 @@ class Enhancer:
         if self._cuts.is_cut(low.planes[0]) or low.layout != self._layout:
             self._method.reset()
             self._white, self._layout = 0, low.layout
-        level, blur, noise = self._level(low), self.blur, None
+        level, noise = self._level(low), None
         if self.noise is not None:
             noise = Noise.white(self.noise * grey_level(low.planes[0]) / level, has_colour(low))
-        if blur is None or noise is None:
-            found_blur, found_noise = self._method.estimate(low, level)
-            blur, noise = found_blur if blur is None else blur, noise or found_noise
-        observation = Observation(low, level, Degradation(self.scale, blur), noise, references)
-        if self.blur is not None:
-            return observation
-        return replace(
-            observation, degradation=Degradation(self.scale, self._method.measure_blur(observation))
-        )
+        if self.blur is None:
+            found = self._method.estimate(low, level)
+            degradation = Degradation(self.scale, found.blur)
+            return Observation(low, level, degradation, noise or found.noise, references, found.sharpening)
+        noise = noise or self._method.estimate(low, level).noise
+        return Observation(low, level, Degradation(self.scale, self.blur), noise, references)
+
+    def _restore(self, observation: Observation) -> tuple[VideoFrame, Observation]:
+        """The frame, and `observation` with the blur that counted."""
+        tiling = Tiling(observation) if needs_tiles(observation.low, self.scale) else None
+        if self.blur is None:
+            refined = self._method.refine(tiling.middle() if tiling else observation)
+            observation = replace(observation, degradation=refined.degradation, sharpening=refined.sharpening)
+        if tiling is None:
+            self._reference_use = self._method.reference_use
+            return self._method.restore(observation), observation
+        high, use = tiling.restore(self._method, observation)
+        self._reference_use = lambda: use
+        return high, observation
 
     def _level(self, low: VideoFrame) -> float:
         """Dark images, and 10 or 12 bits kept in 16, are restored as if they filled the range."""

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from upsight_common.errors import InputError
-from upsight_common.images import Image, check_image
+from upsight_common.images import Image, check_image, grey_level, quantize
 from upsight_common.media.frame import Layout, VideoFrame
 
 
@@ -52,6 +53,23 @@ def crop(frame: VideoFrame, top: int, left: int, height: int, width: int) -> Vid
     first = first[top : top + height, left : left + width]
     halves = (p[top // 2 : (top + height + 1) // 2, left // 2 : (left + width + 1) // 2] for p in chroma)
     return VideoFrame((first, *halves), frame.layout).with_layout(width=first.shape[1], height=len(first))
+
+
+def like_output(image: VideoFrame, low: VideoFrame, scale: int) -> VideoFrame:
+    """`image` shows what `low` does, at any size and aspect: bring it to the size and kind of the output."""
+    wanted, kind = low.layout, low.planes[0].dtype
+    if (image.layout.format, image.layout.colour) != (wanted.format, wanted.colour):
+        pixels = image.to_image()
+        if has_colour(image) != has_colour(low):
+            pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY if has_colour(image) else cv2.COLOR_GRAY2BGR)
+        if pixels.dtype != kind:
+            pixels = quantize(pixels * np.float32(grey_level(low.planes[0]) / grey_level(pixels)), kind)
+        image = VideoFrame.of(pixels)
+        image = image.to_planar(wanted.colour) if wanted.format == "yuv420p" else image
+    size = wanted.width * scale, wanted.height * scale
+    if all(0 <= own - other < scale for own, other in zip(image.layout.size, size, strict=True)):
+        return image.fitted(size)  # Shrinking dropped the pixels that fill no whole block.
+    return image.resized(size, cv2.INTER_AREA if image.layout.width > size[0] else cv2.INTER_CUBIC)
 
 
 def enlarged(low: VideoFrame, scale: int, planes: list[Image]) -> VideoFrame:

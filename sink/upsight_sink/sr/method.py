@@ -8,6 +8,7 @@ from typing import Literal
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
 from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.arrays import Flow
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.runtime.device import CPU
@@ -21,8 +22,18 @@ METHODS = {
     "bicubic": "upsight_sink.sr.bicubic:Bicubic",
 }
 
-Guidance = Literal["single", "matched", "depth"]
-"""No reference was used; one was placed from the images; or one was placed by depth or disparity."""
+Guidance = Literal["single", "snapshot", "matched", "depth"]
+"""Nothing else was used; the camera's snapshot was; or a reference, placed from the images or by depth."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a frame tells of its camera."""
+
+    blur: float
+    noise: Noise
+    sharpening: tuple[float, ...] = ()
+    """What the camera does besides that Gaussian blur, in the terms of the method that found it."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,9 @@ class Observation:
     degradation: Degradation
     noise: Noise
     references: tuple[Reference, ...] = ()
+    sharpening: tuple[float, ...] = ()
+    snapshot: VideoFrame | None = None
+    """The camera's own frame of this instant, of the output's size and kind."""
 
 
 class Method(ABC):
@@ -50,13 +64,13 @@ class Method(ABC):
     def restore(self, observation: Observation) -> VideoFrame:
         """Return a frame of the same kind as `observation.low`, `scale` times as large."""
 
-    def estimate(self, low: VideoFrame, level: float) -> tuple[float, Noise]:
+    def estimate(self, low: VideoFrame, level: float) -> Estimate:
         """The camera's blur and noise, for when the user has not given them."""
-        return self.scale / 2, Noise()
+        return Estimate(self.scale / 2, Noise())
 
-    def measure_blur(self, observation: Observation) -> float:
-        """Its blur is an estimate from the LR frame alone. References may tell a better one."""
-        return observation.degradation.blur
+    def refine(self, observation: Observation) -> Observation:
+        """Its blur and sharpening were estimated from the LR frame alone. References may tell more."""
+        return observation
 
     def reset(self) -> None:  # noqa: B027
         """The next frame has nothing to do with the earlier ones."""
@@ -64,7 +78,7 @@ class Method(ABC):
     def reference_use(self) -> Image | None:
         return None
 
-    def reference_flow(self) -> Image | None:
+    def reference_flow(self) -> Flow | None:
         return None
 
 

@@ -20,7 +20,10 @@ class Noise:
     chroma: float = 0.0
     chroma_grain: float = 0.0
     compression: float = 0.0
-    """0 for none; otherwise the root of the factor on JPEG's standard table: 1 at quality 50, 0.45 at 90."""
+    """0 for none; otherwise the root of the factor on JPEG's standard table: 1 at quality 50, 0.45 at 90.
+
+    For a video codec, it is that of the JPEG which wants as much smoothing.
+    """
 
     @classmethod
     def white(cls, per_channel: float, colour: bool) -> "Noise":

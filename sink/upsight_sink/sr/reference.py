@@ -12,6 +12,7 @@ from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair, Views, rectified_pair, views
 from upsight_common.images import Image
 from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.arrays import Flow
 from upsight_sink.sr.formats import as_frame, main_plane
 
 
@@ -60,7 +61,7 @@ class Reference:
         """Whether `flow` has an answer; if not, the correspondence must come from the images."""
         return self.disparity is not None or any(self._maps())
 
-    def flow(self, low_shape: tuple[int, int], scale: int) -> Image:
+    def flow(self, low_shape: tuple[int, int], scale: int) -> Flow:
         """For the centre of each low pixel, the step to the same point in the reference.
 
         float32 (2, height, width): x, then y, in output pixels. Not finite where unknown.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from upsight_sink.sr.neural.flow import BORDER
+from upsight_sink.sr.neural.flow.kernels import BORDER
 
 
 def shifted(planes, down, right):
@@ -65,7 +65,7 @@ def from_phases(phases, scale):
     )
 
 
-def twin(target, flow):
+def warped(target, flow):
     rows, columns = np.indices(flow.shape[1:])
     places = [
         (p * target.ratio + (target.ratio - 1) / 2 + BORDER) for p in (rows + flow[1], columns + flow[0])
@@ -73,43 +73,43 @@ def twin(target, flow):
     return ndimage.map_coordinates(target.pixels.astype(float), places, order=1, mode="nearest") * target.gain
 
 
-def tilt_field(tilt, shape):
+def tilt_field(affine, shape):
     rows, columns = np.indices(shape)
-    return np.tensordot(tilt, [columns, rows, np.ones(shape)], 1)
+    return np.tensordot(affine, [columns, rows, np.ones(shape)], 1)
 
 
 def match_cost(source, target, flow, radius):
-    error = source - twin(target, flow)
+    error = source - warped(target, flow)
     rows = np.pad(error, ((radius + 1, radius), (0, 0)), "edge")
     cost = (abs(rows - shifted(rows, 0, -1)) + abs(rows - shifted(rows, -1, 0)) + 0.4 * abs(rows))[1:]
     return box(cost, radius)[radius:-radius]
 
 
 def lucas_kanade(source, target, flow, radius, damping):
-    terms = np.array([*gradient(source), source - twin(target, flow)])
+    terms = np.array([*gradient(source), source - warped(target, flow)])
     means = box(terms, radius) / (2 * radius + 1)
     moments = (box(terms[:, None] * terms, radius) - means[:, None] * means).transpose(2, 3, 0, 1)
     step = np.linalg.solve(moments[..., :2, :2] + damping * np.eye(2), moments[..., :2, 2:])[..., 0]
     return flow + np.clip(0.65 * step, -1, 1).transpose(2, 0, 1)
 
 
-def resample(picture, x, y, kernel, reach):
+def resample(image, x, y, kernel, reach):
     """`image` at each (x, y), under a separable `kernel` of the distance whose taps add up to one."""
     offsets = np.arange(1 - reach, reach + 1)
     taps, indices = [], []
-    for place, size in ((y, picture.shape[0]), (x, picture.shape[1])):
+    for place, size in ((y, image.shape[0]), (x, image.shape[1])):
         near = np.floor(place)[..., None] + offsets
         weights = kernel(abs(place[..., None] - near))
         taps.append(weights / weights.sum(-1, keepdims=True))
         indices.append(np.clip(near, 0, size - 1).astype(int))
-    return np.einsum("yxa,yxb,yxab->yx", *taps, picture[indices[0][..., None], indices[1][..., None, :]])
+    return np.einsum("yxa,yxb,yxab->yx", *taps, image[indices[0][..., None], indices[1][..., None, :]])
 
 
-def shift_along(picture, places, axis, polynomials):
+def shift_along(image, places, axis, polynomials):
     """`image` at `places` along `axis`, under taps that are polynomials in the fraction."""
     whole, taps = np.floor(places).astype(int), np.polynomial.polynomial.polyval(places % 1, polynomials)
     return sum(
-        tap * np.take_along_axis(picture, np.clip(whole + offset, 0, picture.shape[axis] - 1), axis)
+        tap * np.take_along_axis(image, np.clip(whole + offset, 0, image.shape[axis] - 1), axis)
         for offset, tap in enumerate(taps, 1 - len(taps) // 2)
     )
 
@@ -129,12 +129,12 @@ def fill_holes(flow):
     return flow[:, [max(rows[rows <= y], default=rows[0]) for y in range(len(known))]]
 
 
-def agreement(frame, seen, noise):
+def agreement(frame, degraded, noise):
     height, width = frame.shape
     run = min(12, width - 1)
     if run == 0:
         return 0
     sample = np.s_[height // 48 :: height // 24 + 1, : (width - 1) // run * run + 1]
-    own, other = (np.diff(plane[sample]).reshape(-1, run) for plane in (frame, seen))
+    own, other = (np.diff(plane[sample]).reshape(-1, run) for plane in (frame, degraded))
     texture, missed = ((steps**2).mean(1) - 2 * noise**2 for steps in (own, own - other))
     return (missed < 0.15 * texture)[texture > 8 + 3 * noise**2].mean()

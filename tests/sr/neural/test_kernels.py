@@ -10,15 +10,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from tests.sr.neural import plain
+from tests.sr.photographs import photograph
 from upsight_common.degradation import SCALES, Degradation
 from upsight_common.media.frame import VideoFrame
-from upsight_sink.sr.neural import colour, features, flow, focus, history, linear, motion, transfer
-from upsight_sink.sr.neural.convolution import arrange_weights
-from upsight_sink.sr.neural.flow import Target, with_border
-from upsight_sink.sr.neural.level import Level, Proposal
-from upsight_sink.sr.neural.network import KernelNetwork
+from upsight_sink.sr.neural import colour, linear
+from upsight_sink.sr.neural.degradation import sharpening
+from upsight_sink.sr.neural.flow import kernels as flow
+from upsight_sink.sr.neural.flow.affine import normal_equations, patch_moments
+from upsight_sink.sr.neural.flow.kernels import SearchImage, with_border
+from upsight_sink.sr.neural.flow.pyramid import Level, Proposal
+from upsight_sink.sr.neural.network import features
+from upsight_sink.sr.neural.network.convolution import arrange_weights
+from upsight_sink.sr.neural.network.tuning import KernelNetwork
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
-from upsight_sink.sr.neural.tilt import normal_equations, patch_moments
+from upsight_sink.sr.neural.reference import transfer
+from upsight_sink.sr.neural.snapshot import fusion
+from upsight_sink.sr.neural.temporal import denoiser, motion
+from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.runtime.workers import Workers
 
 WORKERS = Workers(3)
@@ -48,7 +56,7 @@ def empty(count, size, dtype=np.float32):
 
 def level_of(rng, source, ratio=2):
     pixels = rng.integers(256, size=np.multiply(source.shape[1:], ratio), dtype=np.uint8)
-    target = Target(with_border(pixels), float(ratio), 0.9)
+    target = SearchImage(with_border(pixels), float(ratio), 0.9)
     return Level(to_planes(source), target, 2.0, Scratch(), WORKERS)
 
 
@@ -121,21 +129,21 @@ def test_sampling_is_the_cameras(random, size, scale):
 
 @pytest.mark.parametrize(("dtype", "level"), [(np.uint8, 1), (np.uint16, 257)])
 def test_colour(rng, random, size, dtype, level):
-    picture = rng.integers(255 * level, size=(*size, 3), dtype=dtype)
-    blue, green, red = picture.transpose(2, 0, 1) / level
+    image = rng.integers(255 * level, size=(*size, 3), dtype=dtype)
+    blue, green, red = image.transpose(2, 0, 1) / level
     luma = 0.299 * red + 0.587 * green + 0.114 * blue
-    planes = interior(colour.split(VideoFrame.of(picture), Scratch(), level))
+    planes = interior(colour.split(VideoFrame.of(image), Scratch(), level))
     assert_allclose(planes, [luma, (blue - luma) / 1.772, (red - luma) / 1.402], atol=1e-3)
 
     lumas, chromas = random(4, -20, 280), random(8, -60, 60)
     (luma,), (blue, red) = plain.from_phases(lumas, 2), plain.from_phases(chromas, 2)
     wanted = np.dstack([luma + 1.772 * blue, luma - 0.344136 * blue - 0.714136 * red, luma + 1.402 * red])
     joined = colour.join(
-        to_planes(lumas), to_planes(chromas), VideoFrame.of(picture), level, WORKERS
+        to_planes(lumas), to_planes(chromas), VideoFrame.of(image), level, WORKERS
     ).to_image()
     assert_allclose(joined, wanted.clip(0, 255) * level, atol=0.55)
     assert_allclose(
-        colour.join(to_planes(lumas), None, VideoFrame.of(picture[..., 0]), level, WORKERS).to_image(),
+        colour.join(to_planes(lumas), None, VideoFrame.of(image[..., 0]), level, WORKERS).to_image(),
         luma.clip(0, 255) * level,
         atol=0.55,
     )
@@ -151,14 +159,47 @@ def test_yuv_chroma_is_repeated_and_halved_back(rng, size):
     assert_allclose(interior(colour.halve(planes, "halved", Scratch()))[1:], chroma, atol=1e-3)
 
 
+def test_unsharpen(random, size):
+    frame, coordinates = random(3), (0.3, 0.2, 0.05)
+    quarter = sharpening.correction_taps(coordinates)
+    taps = np.pad(quarter, (sharpening.RADIUS, 0), "reflect")
+    taps[sharpening.RADIUS] *= 2
+    taps[:, sharpening.RADIUS] *= 2
+    taps[sharpening.RADIUS, sharpening.RADIUS] += 1 - taps.sum()
+    planes, _, _ = sharpening.unsharpen(
+        to_planes(frame), empty(2, size), Noise(), coordinates, Scratch(), WORKERS
+    )
+    assert_allclose(
+        interior(planes), [ndimage.correlate(frame[0], taps, mode="nearest"), *frame[1:]], atol=1e-2
+    )
+
+
+def test_unsharpening_undoes_an_unsharp_mask():
+    frame = photograph().astype(np.float32)
+    sharpened = frame + 0.8 * (frame - cv2.GaussianBlur(frame, (0, 0), 1.4))
+    coordinates = tuple(sharpening.coordinates_of(1.8 - 0.8 * sharpening.gaussian_response(1.4)))
+    planes = sharpening.unsharpen(
+        to_planes(sharpened[None]), empty(2, frame.shape), Noise(), coordinates, Scratch(), WORKERS
+    )[0]
+    assert (interior(planes)[0] - frame).std() < 0.1 * (sharpened - frame).std()
+
+
 def test_features(random):
-    frame, doubt = random(3, 60, 140), random(2, 0, 50)
-    groups = features.describe(to_planes(frame), to_planes(doubt), Scratch(), WORKERS)
+    frame, noise_map = random(3, 60, 140), random(2, 0, 50)
+    groups = features.describe(to_planes(frame), to_planes(noise_map), Scratch(), WORKERS)
     right, down = plain.shifted(frame, 0, 1) - frame, plain.shifted(frame, 1, 0) - frame
     chroma = [2 * right[1], 2 * down[1], 2 * right[2], 2 * down[2]]
     edges = [0.6 * right[0], 0.6 * down[0], 3 * right[0], 3 * down[0]]
     assert_bytes(
-        groups, [*chroma, *edges, plain.laplacian(frame[0]), (frame[0] - 128) / 4, 3 * doubt[0], 2 * doubt[1]]
+        groups,
+        [
+            *chroma,
+            *edges,
+            plain.laplacian(frame[0]),
+            (frame[0] - 128) / 4,
+            3 * noise_map[0],
+            2 * noise_map[1],
+        ],
     )
 
 
@@ -176,10 +217,19 @@ def test_warping(rng, random, size, scale):
 
 
 def test_candidate_features_and_weights(random, size):
-    frame, seen, detail, weights = random(1, 90, 110), random(1, 90, 110), random(9, -50, 50), random(9, 0, 4)
-    candidate, groups = transfer.Candidate(to_planes(detail), to_planes(seen)), empty(7, size, np.int32)
+    frame, degraded, detail, weights = (
+        random(1, 90, 110),
+        random(1, 90, 110),
+        random(9, -50, 50),
+        random(9, 0, 4),
+    )
+    candidate, groups = transfer.Candidate(to_planes(detail), to_planes(degraded)), empty(7, size, np.int32)
     groups = transfer.with_candidates(groups, to_planes(frame), [candidate], WORKERS)[3:]
-    own, other, window = plain.laplacian(frame[0]), plain.laplacian(seen[0]), np.array([1, 3, 4, 3, 1]) / 12
+    own, other, window = (
+        plain.laplacian(frame[0]),
+        plain.laplacian(degraded[0]),
+        np.array([1, 3, 4, 3, 1]) / 12,
+    )
     shared, offered, missed = plain.separable(
         np.array([own * other, other**2, (own - other) ** 2]), window, window
     )
@@ -200,12 +250,12 @@ def test_candidate_features_and_weights(random, size):
 def test_choosing_among_proposals(rng, random, size):
     source, steps = random(1), random(2, -1, 1)
     level, shifts = level_of(rng, source), np.array([(0, 0), (3, 0), (-2, 8)])
-    tilts = rng.uniform(-0.005, 0.005, (3, 2, 3)).astype(np.float32)
-    level.choose("best", [Proposal(to_planes(steps), shifts, tilts)], 2)
+    affines = rng.uniform(-0.005, 0.005, (3, 2, 3)).astype(np.float32)
+    level.choose("best", [Proposal(to_planes(steps), shifts, affines)], 2)
     tried = np.array(
         [
             plain.shifted(steps, y, x) + plain.tilt_field(t, size)
-            for (x, y), t in zip(shifts, tilts, strict=True)
+            for (x, y), t in zip(shifts, affines, strict=True)
         ]
     )
     costs = np.array([plain.match_cost(source[0], level.target, each, 2) for each in tried])
@@ -222,10 +272,10 @@ def test_refining(rng, random):
 
 
 def test_patch_moments(rng, random, size):
-    source, steps, tilt = random(1), random(2, -1, 1), np.full((2, 3), 0.003, np.float32)
+    source, steps, affine = random(1), random(2, -1, 1), np.full((2, 3), 0.003, np.float32)
     level, corner = level_of(rng, source), np.array([[size[1] // 2, 0]])
-    moments = patch_moments(level.source, level.target, to_planes(steps), tilt, corner)
-    error = source[0] - plain.twin(level.target, steps + plain.tilt_field(tilt, size))
+    moments = patch_moments(level.source, level.target, to_planes(steps), affine, corner)
+    error = source[0] - plain.warped(level.target, steps + plain.tilt_field(affine, size))
     terms = np.array([*plain.gradient(source[0]), error, source[0], np.ones(size)])
     patch = terms[:, np.minimum(range(4), size[0] - 1), corner[0, 0] :][..., :32].reshape(5, -1)
     assert_allclose(moments[0], patch @ patch.T, rtol=1e-3, atol=1)
@@ -246,36 +296,23 @@ def test_normal_equations(rng):
 
 def test_agreement(random, size):
     frame = random(1, 0, 12)
-    seen = frame + random(1, 0, 3)
-    wanted = plain.agreement(frame[0], seen[0], 0.5)
-    assert transfer.agreement(to_planes(frame), to_planes(seen), 0.5) == pytest.approx(wanted)
+    degraded = frame + random(1, 0, 3)
+    wanted = plain.agreement(frame[0], degraded[0], 0.5)
+    assert transfer.agreement(to_planes(frame), to_planes(degraded), 0.5) == pytest.approx(wanted)
     assert wanted > 0 or size == (1, 1)
 
 
-def test_band_products(random, size):
-    frame, seen = random(2, 0, 20)
-    wanted = np.zeros((4, 4))
-    planes = np.array(
-        [each for plane in (frame, seen) for each in (plane, -ndimage.laplace(plane, mode="nearest"))]
-    )
-    for top in range(1, size[0] - focus.RUN - 1, max(size[0] // focus.STRIPS, focus.RUN)):
-        for axis in (1, 2):
-            bands = np.diff(planes, axis=axis)[:, top : top + focus.RUN, : size[1] - 1]
-            weights = (((bands[0] - bands[2]) ** 2).mean(0) + 5) ** -2
-            wanted += np.einsum("iyx,jyx,x->ij", bands, bands, weights)
-    products = focus.band_products(to_planes(frame[None]), to_planes(seen[None]), 5.0)
-    assert_allclose(products, wanted, rtol=1e-3, atol=1e-3)
-
-
 def test_smoothing_tilting_and_enlarging(rng, random, size):
-    steps, tilt = random(2, -9, 9), rng.random((2, 3), np.float32)
+    steps, affine = random(2, -9, 9), rng.random((2, 3), np.float32)
     level = level_of(rng, steps[:1])
     median = ndimage.median_filter(
         ndimage.median_filter(steps, (1, 5, 1), mode="nearest"), (1, 1, 5), mode="nearest"
     )
     assert_array_equal(interior(level.smooth("", to_planes(steps))), median)
     assert_allclose(
-        interior(level.tilted("", to_planes(steps), tilt)), steps + plain.tilt_field(tilt, size), atol=1e-4
+        interior(level.corrected("", to_planes(steps), affine)),
+        steps + plain.tilt_field(affine, size),
+        atol=1e-4,
     )
     doubled = 2 * steps[:, ::2, ::2].repeat(2, 1).repeat(2, 2)[:, : size[0], : size[1]]
     assert_array_equal(interior(level.enlarge("", to_planes(steps[:, ::2, ::2]))), doubled)
@@ -307,9 +344,9 @@ def test_shifting(random, size, still, down):
 
 
 def test_the_shifting_taps_follow_lanczos(random, size):
-    (picture,), (x,), y = random(1), random(1, 0, size[1] - 1), np.indices(size)[0]
-    wanted = plain.resample(picture, x, y, partial(plain.lanczos, lobes=4), 4)
-    assert_allclose(plain.shift_along(picture, x, 1, motion._POLYNOMIALS), wanted, atol=255 / 1000)
+    (image,), (x,), y = random(1), random(1, 0, size[1] - 1), np.indices(size)[0]
+    wanted = plain.resample(image, x, y, partial(plain.lanczos, lobes=4), 4)
+    assert_allclose(plain.shift_along(image, x, 1, motion._POLYNOMIALS), wanted, atol=255 / 1000)
 
 
 def test_gate_features_and_update(random, size):
@@ -319,10 +356,10 @@ def test_gate_features_and_update(random, size):
         random(1, -2, 2),
     )
     planes, groups = (to_planes(frame), to_planes(predicted)), empty(2, size, np.int32)
-    history._describe_rows(*planes, 3.0, 2.0, groups, 0, size[0])
-    surprise, edge = frame - predicted[:3], (6 * abs(np.array(plain.gradient(predicted[0]))).sum(0)) ** 0.5
-    smooth = 3 * abs(surprise[0] - plain.laplacian(surprise[0]) / 5)
-    first = [3 * surprise[0], 3 * abs(surprise[0]) - 14, *(2 * surprise[1:])]
+    denoiser._describe_rows(*planes, 3.0, 2.0, groups, 0, size[0])
+    innovation, edge = frame - predicted[:3], (6 * abs(np.array(plain.gradient(predicted[0]))).sum(0)) ** 0.5
+    smooth = 3 * abs(innovation[0] - plain.laplacian(innovation[0]) / 5)
+    first = [3 * innovation[0], 3 * abs(innovation[0]) - 14, *(2 * innovation[1:])]
     assert_bytes(
         groups,
         [
@@ -334,13 +371,13 @@ def test_gate_features_and_update(random, size):
         ],
     )
 
-    state, doubt = empty(4, size), empty(2, size)
-    history._update_rows(*planes, to_planes(change), 5.0, state, doubt, 0, size[0])
-    variance = predicted[3] + change[0] ** 2 + history.DRIFT
+    state, noise_map = empty(4, size), empty(2, size)
+    denoiser._update_rows(*planes, to_planes(change), 5.0, state, noise_map, 0, size[0])
+    variance = predicted[3] + change[0] ** 2 + denoiser.DRIFT
     kalman_gain = variance / (variance + 1)
-    merged = predicted[:3] + kalman_gain * surprise
+    merged = predicted[:3] + kalman_gain * innovation
     assert_allclose(interior(state), [*merged, kalman_gain], atol=1e-3)
-    assert_allclose(interior(doubt), [5 * kalman_gain**0.5, frame[0] - merged[0]], atol=1e-3)
+    assert_allclose(interior(noise_map), [5 * kalman_gain**0.5, frame[0] - merged[0]], atol=1e-3)
 
 
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30, 3e9])
@@ -349,7 +386,7 @@ def test_a_wild_flow_reads_nothing_outside(rng, random, size, wild):
     level, phases, predicted = level_of(rng, source, 4), empty(16, size), empty(3, size)
     transfer._warp_rows(level.target, steps, (0,) * 4, phases, 0, size[0])
     level.refine("", steps, 2)
-    moments = patch_moments(level.source, level.target, steps, flow.NO_TILT, np.zeros((1, 2), int))
+    moments = patch_moments(level.source, level.target, steps, flow.NO_AFFINE, np.zeros((1, 2), int))
     assert np.isfinite(moments).all()
     for down in (False, True):
         motion._shift_rows(to_planes(random(2)), steps, down, 1.0, predicted, 0, size[0])
@@ -366,3 +403,46 @@ def test_the_upscaler_undoes_blur_better_than_bicubic():
     assert np.std(high - truth) < 0.6 * np.std(
         cv2.resize(low, (90, 90), interpolation=cv2.INTER_CUBIC) - truth
     )
+
+
+def test_snapshot_features(random, size):
+    frame, baseline, excess, smooth = (
+        random(1, 90, 130),
+        random(1, 90, 130),
+        random(1, -9, 9),
+        random(1, -4, 4),
+    )
+    motion, warped, restored = random(2, -2, 2), random(4, 90, 130), random(4, 90, 130)
+    groups, given = empty(3, size, np.int32), (frame, baseline, excess, smooth, motion, warped, restored)
+    fusion._describe_rows(*map(to_planes, given), groups, 0, size[0])
+    change, miss, edge = (frame - baseline)[0], excess[0], 2 * abs(np.array(plain.gradient(frame[0]))).sum(0)
+
+    def magnitude(values, gain):
+        return np.sqrt(abs(values)) * gain - 32
+
+    assert_bytes(
+        groups,
+        [
+            *(change * 5, magnitude(change, 20), miss * 5, magnitude(miss, 20)),
+            *(magnitude(plain.laplacian(each), 12) for each in (change, miss)),
+            *(magnitude(miss + change, 20), magnitude(smooth[0], 28)),
+            *(magnitude(abs(warped - restored).mean(0), 20), magnitude(edge, 8)),
+            *(magnitude(abs(motion).sum(0), 32), magnitude(abs(plain.laplacian(motion)).sum(0), 48)),
+        ],
+    )
+
+
+def test_snapshot_fusion(random, size):
+    warped, residual, smooth, weights, own = random(4), random(4), random(1), random(3, -0.5, 1.5), random(4)
+    ceiling = random(1, 0, 1)
+    restored, weight = to_planes(own), weights[:1].clip(0, ceiling)
+    fusion._fuse_rows(*map(to_planes, (warped, residual, smooth, ceiling, weights)), restored, 0, size[0])
+    offered = warped + weights[1] * residual + weights[2] * smooth
+    assert_allclose(interior(restored), own + weight * (offered - own), atol=1e-3)
+
+    chroma, baseline, restored = random(2, -5, 5), random(2, 125, 131), to_planes(own)
+    fusion._fuse_chroma_rows(
+        *map(to_planes, (chroma, baseline, warped)), 128.0, to_planes(weight), restored, 0, size[0]
+    )
+    share = weight * np.interp(abs(chroma - baseline + 128).sum(0), fusion._CHROMA_CHANGE, (1, 0))
+    assert_allclose(interior(restored), own + share * (warped - 128 - own), atol=1e-3)

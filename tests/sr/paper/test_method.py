@@ -39,8 +39,8 @@ def converging():
     """The truth, and a reference with both depths, from turned cameras of which one has a barrel lens."""
     size = 240, 180
     own, other = camera("low", size=size), camera("sharp", (0.3, 0.02, 0), (0, 0.1, 0.02), BARREL, size)
-    (truth, low_depth), (picture, depth) = (photograph(room(), view) for view in (own, other))
-    return truth, Reference(picture, None, CameraPair(own, other), low_depth, depth)
+    (truth, low_depth), (image, depth) = (photograph(room(), view) for view in (own, other))
+    return truth, Reference(image, None, CameraPair(own, other), low_depth, depth)
 
 
 @pytest.mark.parametrize(

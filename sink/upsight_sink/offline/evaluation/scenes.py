@@ -36,6 +36,10 @@ class Scene:
     disparity: Path | None = None
 
     @property
+    def is_video(self) -> bool:
+        return self.truth.is_dir() or self.truth.suffix.lower() not in IMAGE_SUFFIXES
+
+    @property
     def files(self) -> list[Path]:
         footage, references = self._open()
         return footage.files + (references.files if references else [])

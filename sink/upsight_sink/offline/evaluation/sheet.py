@@ -30,8 +30,8 @@ def cut_crops(trial: Trial, restored: dict[str, Image], degradation: Degradation
     top, left = np.unravel_index(fitting.argmax(), fitting.shape)
     blocks = trial.low.repeat(degradation.scale, 0).repeat(degradation.scale, 1)
     return {
-        name: quantize(picture[top : top + height, left : left + width] / grey_level(picture))
-        for name, picture in {"truth": trial.truth, "input": blocks, **restored}.items()
+        name: quantize(image[top : top + height, left : left + width] / grey_level(image))
+        for name, image in {"truth": trial.truth, "input": blocks, **restored}.items()
     }
 
 

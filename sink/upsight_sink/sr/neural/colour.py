@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from upsight_common.images import Image
 from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.formats import Range, enlarged, has_colour, ranges
 from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, over_rows, size_of, width_of
 from upsight_sink.sr.runtime.jit import inline, kernel
@@ -23,7 +23,7 @@ Mapping = tuple[Any, ...]
 """From grey levels to stored values: the lowest and the highest, then a gain and an offset."""
 
 
-def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0) -> Image:
+def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0) -> Planes:
     """One plane for a grey frame; else luma, blue and red difference. `level` is one grey level.
 
     Each sample of 4:2:0 chroma is repeated over its block, so that `halve` gives it back.
@@ -39,14 +39,14 @@ def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0) -> Image:
     return planes
 
 
-def join(luma: Image, chroma: Image | None, low: VideoFrame, level: float, workers: Workers) -> VideoFrame:
+def join(luma: Planes, chroma: Planes | None, low: VideoFrame, level: float, workers: Workers) -> VideoFrame:
     """A frame of `low`'s kind, from the phases of its luma and of both chromas.
 
     For 4:2:0, the chroma's phases are those of its own, smaller planes.
     """
     scale, like, nothing = round(len(luma) ** 0.5), low.planes[0], luma[:0]
 
-    def plane(main: Image, differences: Image, limits: tuple[float, float], own: Range) -> Image:
+    def plane(main: Planes, differences: Planes, limits: tuple[float, float], own: Range) -> Planes:
         height, width = size_of(main)
         image = np.empty((height * scale, width * scale, *like.shape[2:]), like.dtype)
         mapping = tuple(map(np.float32, (*limits, level * own.span, own.zero + 0.5)))
@@ -64,7 +64,7 @@ def join(luma: Image, chroma: Image | None, low: VideoFrame, level: float, worke
     return enlarged(low, scale, [plane(luma, nothing, (0, 255), first), *halves])
 
 
-def halve(planes: Image, name: str, scratch: Scratch) -> Image:
+def halve(planes: Planes, name: str, scratch: Scratch) -> Planes:
     """The mean of each 2x2 block: the planes at the size of 4:2:0 chroma."""
     height, width = size_of(planes)
     _halve(planes, out := scratch.planes(name, len(planes), ((height + 1) // 2, (width + 1) // 2)))
@@ -72,7 +72,7 @@ def halve(planes: Image, name: str, scratch: Scratch) -> Image:
 
 
 @kernel
-def _halve(planes: Image, out: Image) -> None:
+def _halve(planes: Planes, out: Planes) -> None:
     for y in range(out.shape[1]):
         below = min(2 * y + 1, planes.shape[1] - 1)
         for plane in range(len(out)):
@@ -89,7 +89,7 @@ def _halve(planes: Image, out: Image) -> None:
 
 
 @kernel
-def _split_rows(rows: Image, repeat: bool, zero: np.float32, unit: np.float32, planes: Image) -> None:
+def _split_rows(rows: Array, repeat: bool, zero: np.float32, unit: np.float32, planes: Planes) -> None:
     width = width_of(planes)
     for y in range(planes.shape[1]):
         row, luma = rows[y // 2 if repeat else y], planes[0, y, MARGIN:]
@@ -112,7 +112,7 @@ def _split_rows(rows: Image, repeat: bool, zero: np.float32, unit: np.float32, p
 
 @kernel
 def _join_rows(
-    luma: Image, chroma: Image, block: tuple[int, ...], mapping: Mapping, rows: Image, start: int, stop: int
+    luma: Planes, chroma: Planes, block: tuple[int, ...], mapping: Mapping, rows: Array, start: int, stop: int
 ) -> None:
     # A tuple's length is known to the compiler, which can then turn the interleaving into shuffles.
     scale, width, colour = len(block), width_of(luma), len(chroma) > 0
@@ -147,7 +147,7 @@ def _level(value: Vector, mapping: Mapping) -> Vector:
 
 
 @inline
-def _interleave(runs: Image, count: int, length: int, out: Image) -> None:
+def _interleave(runs: Array, count: int, length: int, out: Planes) -> None:
     for x in range(length):
         for run in range(count):
             out[count * x + run] = runs[run, x]

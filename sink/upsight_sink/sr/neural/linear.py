@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from upsight_common.degradation import Degradation
-from upsight_common.images import Image
+from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, over_rows, put, width_of
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, magnitude
@@ -22,13 +22,13 @@ _CORRECTION_PER_CONTRAST = 0.5
 
 
 @lru_cache(256)
-def upscaler_taps(degradation: Degradation, noise: float) -> Image:
+def upscaler_taps(degradation: Degradation, noise: float) -> Array:
     """U along one axis, (scale, 2 RADIUS + 1): the least-squares estimate of each phase, by kriging."""
     count, taps = 2 * RADIUS + 1, degradation.taps.astype(float)
     blocks = np.arange(-RADIUS, RADIUS + 1)[:, None] * degradation.scale
     positions = blocks + degradation.first_tap + np.arange(len(taps))
 
-    def covariance(with_positions: Image) -> Image:
+    def covariance(with_positions: Array) -> Array:
         distances = abs(with_positions[..., None, None] - positions)
         return np.asarray(-0.5 * _ROUGHNESS * distances @ taps)
 
@@ -40,7 +40,7 @@ def upscaler_taps(degradation: Degradation, noise: float) -> Image:
     return np.ascontiguousarray(np.linalg.solve(system, wanted)[:-1].T, np.float32)
 
 
-def add_upscaled(phases: Image, low: Image, taps: Image, start: int, stop: int) -> None:
+def add_upscaled(phases: Planes, low: Planes, taps: Array, start: int, stop: int) -> None:
     """Add U of each plane of `low` to its phases, which hold a network's corrections.
 
     A correction may not exceed a multiple of the contrast around it. That leaves an even area exactly
@@ -49,11 +49,11 @@ def add_upscaled(phases: Image, low: Image, taps: Image, start: int, stop: int) 
     _add_upscaled_rows(phases, low, taps, 1.0, 0.0, start, stop)
 
 
-def subtract_upscaled(phases: Image, low: Image, taps: Image, workers: Workers) -> None:
+def subtract_upscaled(phases: Planes, low: Planes, taps: Array, workers: Workers) -> None:
     over_rows(workers, low, len(phases) / 4, partial(_add_upscaled_rows, phases, low, taps, -1.0, math.inf))
 
 
-def sample(phases: Image, degradation: Degradation, low: Image, workers: Workers) -> None:
+def sample(phases: Planes, degradation: Degradation, low: Planes, workers: Workers) -> None:
     """Write S of `phases` into the plane `low`. Beyond the border, the last block repeats."""
     places = np.divmod(degradation.first_tap + np.arange(len(degradation.taps)), degradation.scale)
     over_rows(
@@ -66,7 +66,7 @@ def sample(phases: Image, degradation: Degradation, low: Image, workers: Workers
 
 @kernel
 def _add_upscaled_rows(
-    phases: Image, low: Image, taps: Image, sign: float, slack: float, start: int, stop: int
+    phases: Planes, low: Planes, taps: Array, sign: float, slack: float, start: int, stop: int
 ) -> None:
     scale, width = len(taps), width_of(low)
     lines = np.zeros((scale + 1, 1, width + 2 * MARGIN), np.float32)
@@ -97,7 +97,7 @@ def _contrast(window: tuple[Vector, ...]) -> Vector:
 
 
 @inline
-def _window(planes: Image, plane: int, y: int, x: int, down: int, right: int) -> tuple[Vector, ...]:
+def _window(planes: Planes, plane: int, y: int, x: int, down: int, right: int) -> tuple[Vector, ...]:
     """The 2 RADIUS + 1 neighbours along one axis, held in registers for all the phases."""
     return (
         at(planes, plane, y - 3 * down, x - 3 * right),
@@ -111,7 +111,7 @@ def _window(planes: Image, plane: int, y: int, x: int, down: int, right: int) ->
 
 
 @inline
-def _filter(window: tuple[Vector, ...], taps: Image, phase: int) -> Vector:
+def _filter(window: tuple[Vector, ...], taps: Array, phase: int) -> Vector:
     before = window[0] * taps[phase, 0] + window[1] * taps[phase, 1] + window[2] * taps[phase, 2]
     after = window[4] * taps[phase, 4] + window[5] * taps[phase, 5] + window[6] * taps[phase, 6]
     return before + after + window[3] * taps[phase, 3]
@@ -119,7 +119,7 @@ def _filter(window: tuple[Vector, ...], taps: Image, phase: int) -> Vector:
 
 @kernel
 def _sample_rows(
-    phases: Image, scale: int, taps: Image, blocks: Image, within: Image, low: Image, start: int, stop: int
+    phases: Planes, scale: int, taps: Array, blocks: Array, within: Array, low: Planes, start: int, stop: int
 ) -> None:
     width = width_of(low)
     lines = np.zeros((scale, 1, width + 2 * MARGIN), np.float32)

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
+from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.paper.lanes import Indices, add_row, batch, get, inner_products, put, read_patch, solve
 from upsight_sink.sr.paper.neighbours import NEIGHBOURS, REACH, SIDE, search_library, search_nearby
 from upsight_sink.sr.paper.planes import padded
@@ -23,7 +24,7 @@ _CHUNK = 32 * LANES
 
 
 def compensate(
-    low: Image, space: Image, detail: Image, mask: Image, mismatch: float, workers: Workers
+    low: Image, space: Array, detail: Image, mask: Image, mismatch: float, workers: Workers
 ) -> Image:
     """Rebuild `detail` so that it belongs to `low`, as it now belongs to `space` where `mask` is set.
 
@@ -64,7 +65,7 @@ def compensate(
     return averaged
 
 
-def _library_corners(space: Image, missing_ratio: Image) -> Indices:
+def _library_corners(space: Array, missing_ratio: Image) -> Indices:
     """Patches that have all their detail, drawn evenly over the image in proportion to their contrast."""
     worth = cv2.blur(np.abs(space), (SIDE, SIDE), anchor=(0, 0)) * (missing_ratio < 0.5 / SIDE**2)
     worth[-SIDE:] = worth[:, -SIDE:] = 0
@@ -76,13 +77,13 @@ def _library_corners(space: Image, missing_ratio: Image) -> Indices:
 
 @kernel
 def _embed(
-    queries: Image,
-    space: Image,
+    queries: Array,
+    space: Array,
     pitch: int,
     corners: Indices,
     neighbours: Indices,
     floor: float,
-    weights: Image,
+    weights: Array,
 ) -> None:
     """Zhou eq. 4 and 5: the weights, summing to one, with which a patch's neighbours best make it up."""
     own, differences = batch(1, SIDE**2), batch(NEIGHBOURS, SIDE**2)
@@ -115,8 +116,8 @@ def _rebuild(
     scale: int,
     corners: Indices,
     neighbours: Indices,
-    weights: Image,
-    sums: Image,
+    weights: Array,
+    sums: Array,
     start: int,
     stop: int,
 ) -> None:

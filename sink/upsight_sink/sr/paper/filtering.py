@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from upsight_common.images import Image
+from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.paper.gaussian_process import Prior
 from upsight_sink.sr.paper.groups import GROUP, PATCH, ROTATED, Search, find_groups, margin, plan_search
 from upsight_sink.sr.paper.lanes import (
@@ -103,7 +104,7 @@ def _filter(
     search: Search,
     shrinkage: Shrinkage,
     prior: Prior,
-    sums: Image,
+    sums: Array,
     start: int,
 ) -> None:
     """Add the weighted patches to `sums[0]`, and their weights at their centres to `sums[1]`."""
@@ -174,7 +175,7 @@ def _shrink(
 
 @kernel
 def _write_back(
-    patches: Batch, members: Indices, weights: Batch, pitch: int, sums: Image, start: int
+    patches: Batch, members: Indices, weights: Batch, pitch: int, sums: Array, start: int
 ) -> None:
     for member in range(GROUP):
         for lane in range(len(members)):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upsight_common.images import Image
+from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.paper.groups import PATCH
 from upsight_sink.sr.paper.lanes import (
     Batch,
@@ -46,7 +47,7 @@ class Prior(NamedTuple):
     variance: Image
 
 
-def predict(inputs: Image, targets: Image, queries: Image, workers: Workers) -> Prior:
+def predict(inputs: Image, targets: Array, queries: Array, workers: Workers) -> Prior:
     """Learn, region by region, how patches of `inputs` give those of `targets`; apply it to `queries`."""
     rows, columns = inputs.shape
     below, right = -rows % _INSIDE, -columns % _INSIDE

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from upsight_common.images import Image
+from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.paper.lanes import Batch, Indices, read_patch
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, floats, load, minimum, store
@@ -30,7 +31,7 @@ class Search(NamedTuple):
 
     pitch: int
     reach: int
-    penalty: Image
+    penalty: Array
     """For each window pixel, the factor on the distance of the patch that starts there; infinite if none."""
     offsets: Indices
     """For each pixel of the rotated windows, the first of the 2 x 2 pixels that it blends..."""
@@ -47,7 +48,7 @@ def margin(reach: int) -> int:
 def plan_search(pitch: int, reach: int, rotation_penalty: float | None, distance_penalty: float) -> Search:
     """Upright patches up to `reach` pixels away, and unless their penalty is None, rotated ones."""
 
-    def penalties(reach: int) -> Image:
+    def penalties(reach: int) -> Array:
         steps = np.arange(-reach, reach + 1)
         fitting = 1 + distance_penalty * np.hypot(steps[:, None], steps)
         return np.pad(fitting, (0, PATCH - 1), constant_values=np.inf)
@@ -93,7 +94,7 @@ def find_groups(pixels: Image, corners: Indices, search: Search, patches: Batch,
 
 
 @inline
-def _fill_windows(pixels: Image, corner: int, first: int, side: int, search: Search, windows: Image) -> None:
+def _fill_windows(pixels: Image, corner: int, first: int, side: int, search: Search, windows: Array) -> None:
     for y in range(side):
         source, target = pixels[first + y * search.pitch :], windows[y * side :]
         for x in range(side):
@@ -110,7 +111,7 @@ def _fill_windows(pixels: Image, corner: int, first: int, side: int, search: Sea
 
 @inline
 def _measure(
-    pixels: Image, corner: int, search: Search, windows: Image, start: int, side: int, costs: Image
+    pixels: Image, corner: int, search: Search, windows: Array, start: int, side: int, costs: Array
 ) -> None:
     """Penalised squared distances within one window. The next window mends what this one overruns."""
     for index in range(start, start + (side - PATCH) * (side + 1) + 1, LANES):
@@ -126,7 +127,7 @@ def _measure(
 
 
 @inline
-def _choose(costs: Image, keys: Indices, chosen: Indices) -> None:
+def _choose(costs: Array, keys: Indices, chosen: Indices) -> None:
     """The indices of the GROUP lowest costs, by bisection: counting vectorises, and sorting does not."""
     # Positive floats are ordered like their bits, and the index in the lowest bits makes each key unique.
     bits = costs.view(np.int32)

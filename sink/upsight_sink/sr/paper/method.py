@@ -5,23 +5,30 @@ import numpy as np
 
 from upsight_common.images import Image, quantize
 from upsight_common.media.frame import VideoFrame
-from upsight_sink.sr.method import Method, Observation
+from upsight_sink.sr.formats import crop
+from upsight_sink.sr.method import Estimate, Method, Observation
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.paper.fidelity import Fidelity
 from upsight_sink.sr.paper.jpisr import denoise, jpisr
 from upsight_sink.sr.paper.noise_level import noise_level
 from upsight_sink.sr.paper.zhou import zhou
 
+_NOISE_SIDE = 2048
+
 
 class Paper(Method):
     """Zhou's method where there is a reference, and Yue's where there is none. Each frame stands alone."""
 
-    def estimate(self, low: VideoFrame, level: float) -> tuple[float, Noise]:
+    def estimate(self, low: VideoFrame, level: float) -> Estimate:
         """Neither paper estimates the blur, so it is taken to be half the scale."""
-        luma = noise_level(_planes(low.to_image(), level)[0])
-        return self.scale / 2, Noise(luma=luma, chroma=luma)
+        if self.scale == 1:
+            return super().estimate(low, level)
+        luma = noise_level(_planes(_middle(low).to_image(), level)[0])
+        return Estimate(self.scale / 2, Noise(luma=luma, chroma=luma))
 
     def restore(self, observation: Observation) -> VideoFrame:
+        if self.scale == 1:
+            return observation.low
         low, layout = observation.low.to_image(), observation.low.layout
         luma, *chroma = _planes(low, observation.level)
         noise, high = observation.noise.luma, None
@@ -46,6 +53,18 @@ class Paper(Method):
         high *= observation.level
         frame = VideoFrame.of(quantize(high, low.dtype), layout.aspect)
         return frame.to_planar(layout.colour) if layout.format == "yuv420p" else frame
+
+
+def _middle(low: VideoFrame) -> VideoFrame:
+    """Enough of a large image to read its noise from."""
+    width, height = low.layout.size
+    return crop(
+        low,
+        max(height - _NOISE_SIDE, 0) // 4 * 2,
+        max(width - _NOISE_SIDE, 0) // 4 * 2,
+        _NOISE_SIDE,
+        _NOISE_SIDE,
+    )
 
 
 def _level(reference: Image, observation: Observation) -> float:

@@ -6,7 +6,7 @@ searches in each SIMD lane.
 
 import numpy as np
 
-from upsight_common.images import Image
+from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.paper.lanes import Batch, Indices, batch, get, put, read_patch
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, maximum, minimum, total, where
@@ -20,7 +20,7 @@ REACH = 2
 
 
 @kernel
-def search_nearby(queries: Image, space: Image, pitch: int, corners: Indices) -> Indices:
+def search_nearby(queries: Array, space: Array, pitch: int, corners: Indices) -> Indices:
     """For each patch of `queries`, the corners of its neighbours in `space`, within REACH of it."""
     span = SIDE + 2 * REACH
     patches, windows, best = batch(1, SIDE * SIDE), batch(1, span * span), batch(2, NEIGHBOURS)
@@ -49,7 +49,7 @@ def search_nearby(queries: Image, space: Image, pitch: int, corners: Indices) ->
 
 
 @kernel
-def search_library(queries: Image, library: Image, pitch: int, corners: Indices) -> Indices:
+def search_library(queries: Array, library: Array, pitch: int, corners: Indices) -> Indices:
     """For each patch of `queries`, the rows of `library` that are its neighbours."""
     patches, best = batch(1, SIDE * SIDE), batch(2, NEIGHBOURS)
     found = np.empty((len(corners), NEIGHBOURS), np.int64)

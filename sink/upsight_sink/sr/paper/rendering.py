@@ -8,6 +8,7 @@ import numpy as np
 from upsight_common.degradation import Degradation
 from upsight_common.errors import InputError
 from upsight_common.images import Image, quantize
+from upsight_sink.sr.arrays import Array, Flow
 from upsight_sink.sr.paper.planes import enlarge, smooth
 from upsight_sink.sr.reference import Reference
 
@@ -18,7 +19,7 @@ _LONGEST_SIDE = 32766  # Of cv2.remap.
 
 
 class VirtualView(NamedTuple):
-    picture: Image
+    image: Image
     """V^v, at output resolution. Where the reference shows nothing, it holds the interpolated view."""
     seen: Image
     """For each low pixel, the share of it that the reference shows."""
@@ -54,13 +55,13 @@ def render(
     seen = cv2.resize(visible.astype(np.float32), low.shape[::-1], interpolation=cv2.INTER_AREA)
 
     def warp(interpolation: int) -> Image:
-        picture = cv2.remap(plane, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE)
-        np.copyto(picture, interpolated, where=hidden)
-        error = low - degradation.sample(picture)
+        image = cv2.remap(plane, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE)
+        np.copyto(image, interpolated, where=hidden)
+        error = low - degradation.sample(image)
         trust = seen * _inliers(error, 10)
-        picture += enlarge(smooth(error * trust, 3.5) / (smooth(trust, 3.5) + 1e-3), degradation.scale)
-        np.copyto(picture, interpolated, where=hidden)
-        return picture
+        image += enlarge(smooth(error * trust, 3.5) / (smooth(trust, 3.5) + 1e-3), degradation.scale)
+        np.copyto(image, interpolated, where=hidden)
+        return image
 
     plane = _expose(plane, degradation.sample(cv2.remap(plane, x, y, cv2.INTER_LINEAR)), low, seen)
     for _ in range(refinements):
@@ -70,7 +71,7 @@ def render(
     return VirtualView(warp(cv2.INTER_CUBIC), seen, depth_gap)
 
 
-def _enlarge_flow(step: Image, scale: int) -> Image:
+def _enlarge_flow(step: Image, scale: int) -> Flow:
     """Smooth within a surface, but never a blend of two surfaces, or of one and a hole."""
     blended, nearest = enlarge(step, scale), step.repeat(scale, 0).repeat(scale, 1)
     np.copyto(nearest, blended, where=cv2.absdiff(blended, nearest) < scale / 2)
@@ -120,5 +121,5 @@ def _misalignment(sampled: Image, low: Image, seen: Image) -> tuple[Image, Image
 
 
 def _inliers(error: Image, tolerance: float) -> Image:
-    weights: Image = tolerance**2 / (tolerance**2 + error * error)
+    weights: Array = tolerance**2 / (tolerance**2 + error * error)
     return weights

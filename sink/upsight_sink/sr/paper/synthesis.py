@@ -19,7 +19,7 @@ def similarity_mask(
     low: Image, degradation: Degradation, virtual: VirtualView, noise: float, depth_weight: float
 ) -> Image:
     """Zhou eq. 1 and the mask M, for each low pixel: 1 where the virtual view agrees with `low`, else 0."""
-    colour = np.abs(degradation.sample(virtual.picture) - low)
+    colour = np.abs(degradation.sample(virtual.image) - low)
     mean_sad = cv2.blur(colour + depth_weight * np.minimum(virtual.depth_gap, _WIDEST_GAP), (BLOCK, BLOCK))
     threshold = 3.3 + 0.4 * noise + 0.3 * contrast(low)
     mask: Image = ((mean_sad < threshold) & (virtual.seen > 0.6)).astype(np.float32)
@@ -31,7 +31,7 @@ def refill(views: list[VirtualView], masks: list[Image], interpolated: Image, sc
     passes = np.maximum(np.sum(masks, 0), 1)
     refilled = interpolated.copy()
     for virtual, mask in zip(views, masks, strict=True):
-        refilled += (virtual.picture - interpolated) * enlarge(mask / passes, scale)
+        refilled += (virtual.image - interpolated) * enlarge(mask / passes, scale)
     return refilled
 
 

@@ -1,0 +1,152 @@
+"""What a camera does besides a Gaussian blur, and the filter that undoes it.
+
+Scalers have negative lobes, and cameras sharpen what they deliver. Within the band that the LR frame
+holds, such a camera is very nearly a Gaussian one followed by a small filter. Taking that filter off
+leaves a frame of the kind that the networks know (after Abu Hussein, Tirer and Giryes, CVPR 2020).
+
+A frequency response is described by the coordinates of its logarithm in a basis of `TERMS` smooth
+functions. The first coordinate is overall sharpness; the others tell halos from fine detail.
+"""
+
+from dataclasses import replace
+from functools import cache, lru_cache
+
+import numpy as np
+
+from upsight_common.degradation import Degradation
+from upsight_sink.sr.arrays import Array, Planes
+from upsight_sink.sr.neural.planes import Scratch, at, extend, over_rows, put, size_of, width_of
+from upsight_sink.sr.noise import Noise
+from upsight_sink.sr.runtime.jit import kernel
+from upsight_sink.sr.runtime.vectors import LANES, floats
+from upsight_sink.sr.runtime.workers import Workers
+
+TERMS = 3
+GRID = 64
+FREQUENCIES = np.arange(GRID) / (2 * GRID)
+"""In cycles per LR pixel: those of a DCT of `GRID` pixels."""
+RADIUS = 5
+
+Coordinates = tuple[float, ...]
+
+# Images hold little energy at high frequencies, and nothing can be told of a response that is near zero.
+_WEIGHTS = np.exp(-((np.hypot(*np.meshgrid(FREQUENCIES, FREQUENCIES)) / 0.3) ** 2))
+_WEIGHTS /= _WEIGHTS.sum()
+_LEAST_RESPONSE = 0.02
+
+
+def gaussian_response(radius: float) -> Array:
+    """On the grid of `FREQUENCIES`, for a standard deviation in LR pixels."""
+    along = np.exp(-2 * (np.pi * radius * FREQUENCIES) ** 2)
+    return np.outer(along, along)
+
+
+def taps_response(taps: Array, scale: int) -> Array:
+    """Of symmetric taps at output resolution, applied along both axes."""
+    along = (
+        np.cos(2 * np.pi * np.outer(FREQUENCIES, np.arange(len(taps)) - (len(taps) - 1) / 2) / scale) @ taps
+    )
+    return np.outer(along, along)
+
+
+@cache
+def basis() -> Array:
+    """(TERMS, GRID, GRID), orthonormal under the weights, and zero at zero frequency."""
+    bend = np.sin(np.pi * FREQUENCIES) ** 2
+    shapes = np.reshape(
+        [bend + bend[:, None], 1 - gaussian_response(1), 1 - gaussian_response(2)], (TERMS, -1)
+    )
+    gram = shapes * _WEIGHTS.ravel() @ shapes.T
+    return np.linalg.solve(np.linalg.cholesky(gram), shapes).reshape(TERMS, GRID, GRID)
+
+
+def coordinates_of(response: Array) -> Array:
+    return np.asarray((basis() * _WEIGHTS * np.log(np.maximum(response, _LEAST_RESPONSE))).sum((1, 2)))
+
+
+@lru_cache(512)
+def gaussian_coordinates(degradation: Degradation) -> Array:
+    return coordinates_of(taps_response(degradation.taps, degradation.scale))
+
+
+def nearest_gaussian(degradation: Degradation, sharpening: Coordinates) -> Degradation:
+    """The one that is as sharp as these two together."""
+    if not sharpening:
+        return degradation
+    return with_sharpness(gaussian_coordinates(degradation)[0] + sharpening[0], degradation.scale)
+
+
+def with_sharpness(sharpness: float, scale: int) -> Degradation:
+    gaussians, _, sharpnesses = _gaussians(scale)
+    return gaussians[np.argmin(abs(sharpnesses - sharpness))]
+
+
+def blur_of(width: float, scale: int) -> float:
+    """The inverse of `Degradation.width`, in steps, and held within what the networks were trained on."""
+    gaussians, widths, _ = _gaussians(scale)
+    return gaussians[np.argmin(abs(widths - width))].blur
+
+
+@cache
+def _gaussians(scale: int) -> tuple[list[Degradation], Array, Array]:
+    """Each step of blur, its width and its sharpness."""
+    gaussians = [Degradation(scale, step * scale / 100) for step in range(15, 86)]
+    widths, sharpnesses = np.transpose([(each.width, gaussian_coordinates(each)[0]) for each in gaussians])
+    return gaussians, widths, sharpnesses
+
+
+@lru_cache(256)
+def correction_taps(sharpening: Coordinates) -> Array:
+    """A quarter of the filter that undoes `sharpening`: each tap weighs the four pixels at its distances."""
+    wanted = np.exp(-np.tensordot(sharpening, basis(), 1))
+    inverse = np.linalg.pinv(2 * np.cos(2 * np.pi * np.outer(FREQUENCIES, np.arange(RADIUS + 1))))
+    return np.asarray(inverse @ wanted @ inverse.T, np.float32)
+
+
+@lru_cache(256)
+def noise_gain(sharpening: Coordinates) -> float:
+    """What the correction does to the noise in the band that matters."""
+    return float(np.exp(-(np.tensordot(sharpening, basis(), 1) * _WEIGHTS).sum()))
+
+
+def unsharpen(
+    planes: Planes,
+    noise_map: Planes,
+    noise: Noise,
+    sharpening: Coordinates,
+    scratch: Scratch,
+    workers: Workers,
+) -> tuple[Planes, Planes, Noise]:
+    """All three as a Gaussian camera would have given them. Chroma, which cameras hardly sharpen, stays."""
+    out, gain = scratch.planes("unsharpened", len(planes), size_of(planes)), noise_gain(sharpening)
+    scaled = scratch.planes("unsharpened noise map", len(noise_map), size_of(planes))
+
+    def fill(start: int, stop: int) -> None:
+        _filter_rows(planes, correction_taps(sharpening), out, start, stop)
+        out[1:, start:stop] = planes[1:, start:stop]
+        np.multiply(noise_map[:, start:stop], gain, scaled[:, start:stop])
+
+    over_rows(workers, planes, 4, fill)
+    return out, scaled, replace(noise, luma=noise.luma * gain)
+
+
+@kernel
+def _filter_rows(planes: Planes, taps: Array, out: Planes, start: int, stop: int) -> None:
+    """Filter the first plane by `taps`, which are symmetric. Differences keep an even area exactly even."""
+    width = width_of(planes)
+    pairs = np.zeros((RADIUS + 1, 1, planes.shape[2]), np.float32)
+    for y in range(start, stop):
+        for row in range(RADIUS + 1):
+            for x in range(0, width, LANES):
+                put(pairs, row, 0, x, at(planes, 0, y - row, x) + at(planes, 0, y + row, x))
+        extend(pairs, 0)
+        for x in range(0, width, LANES):
+            centre = at(planes, 0, y, x)
+            change, four = floats(0), centre * 4
+            for row in range(RADIUS + 1):
+                for column in range(RADIUS + 1):
+                    change += (at(pairs, row, 0, x - column) + at(pairs, row, 0, x + column) - four) * taps[
+                        row, column
+                    ]
+            put(out, 0, y, x, centre + change)
+        extend(out[:1], y)

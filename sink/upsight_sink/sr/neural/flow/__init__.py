@@ -1,0 +1,1 @@
+"""Optical flow between two images, coarse to fine."""

@@ -1,0 +1,58 @@
+"""What `live` and `best` each spend, and what they accept from a reference."""
+
+from dataclasses import dataclass
+
+from upsight_sink.sr.noise import Noise
+
+_LEAST_COMPRESSION = 0.12
+
+Axes = tuple[int, ...]
+"""0 is up and down, 1 is sideways."""
+
+
+@dataclass(frozen=True)
+class Model:
+    network: str
+    flips: tuple[Axes, ...] = ()
+    """Self-ensemble: the frame is also restored flipped along each of these, and the results are averaged."""
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Shares of the frame's texture that a reference explains: about 1% if it is unrelated, half if good."""
+
+    related: float = 0.08
+    """Below this, it is left out."""
+    good: float = 0.25
+    """Below this, another way to align it is tried as well."""
+    depth_margin: float = 1.5
+    """Depth is the safer way, so the images must explain this many times as much to overrule it."""
+    patchy: float = 0.5
+    """Where nothing matches, a small mixed network is weaker than a single-view one. Below this, both run."""
+    slack: float = 90.0
+    coded_slack: float = 4.0
+    """Not shares: the mismatch, in squared grey levels, that never counts as a contradiction. A codec raises
+    the usual mismatch, which is allowed for anyway, and hides changes, so there is less to spare."""
+
+    def slack_for(self, noise: Noise) -> float:
+        return self.coded_slack if noise.compression >= _LEAST_COMPRESSION else self.slack
+
+
+@dataclass(frozen=True)
+class Preset:
+    still: Model
+    video: Model
+    """For a frame that was merged with earlier ones."""
+    mixed: Model
+    thorough_matching: bool = False
+    thresholds: Thresholds = Thresholds()
+
+    def single(self, is_merged: bool) -> Model:
+        """The model for a frame that has no reference."""
+        return self.video if is_merged else self.still
+
+
+LIVE = Preset(Model("live-luma"), Model("live-video"), Model("live-mixed"))
+
+_LARGE = Model("best-luma", ((0, 1),))
+BEST = Preset(_LARGE, _LARGE, Model("best-mixed", ((0, 1),)), True, Thresholds(patchy=0))

@@ -1,0 +1,1 @@
+"""Aligning a reference, and transferring its detail."""

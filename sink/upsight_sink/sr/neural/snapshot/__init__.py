@@ -1,0 +1,1 @@
+"""A camera's own full-size frame as the reference for the frames that follow it."""

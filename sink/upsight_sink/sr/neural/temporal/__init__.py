@@ -1,0 +1,1 @@
+"""Denoising along the motion, from earlier frames."""
