@@ -21,6 +21,7 @@ LAN_HOST = "sink.test"
 
 _CHROMIUM_FLAGS = (
     "--headless",
+    "--hide-scrollbars",
     "--disable-gpu",
     "--disable-quic",
     "--disable-background-networking",

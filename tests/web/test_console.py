@@ -19,6 +19,11 @@ from harness.network import wait_until
 from upsight.demo.network import free_addresses
 
 PORTRAIT, LANDSCAPE = (320, 568), (568, 320)
+HANGS_ON_SIGUSR1 = """
+import signal, time, upsight.__main__
+signal.signal(signal.SIGUSR1, lambda *_: time.sleep(600))
+upsight.__main__.main()
+"""
 
 
 @pytest.fixture(scope="module", params=PROGRAMS)
@@ -243,7 +248,8 @@ def test_a_phone_has_every_control_on_its_screen_and_by_touch(site, cameras, bro
         "touch", "#stage", [(0.75, 0.3), (0.8, 0.3), (0.9, 0.3)], [(0.6, 0.3), (0.5, 0.3), (0.3, 0.3)]
     )
     zoom_becomes(browser, lambda zoom: 3.5 < zoom < 4.5)
-    browser.tap("#zoom")
+    # A tap that comes hard on a quick gesture may only stop its fling.
+    wait_until(lambda: browser.tap("#zoom") or browser.texts("#zoom") == ["Fit"], "the image to fit")
     browser.tap("[value=reference]")
     shows(browser, "#stage", (200, 0, 0))
     browser.tap("[value=depth]")
@@ -266,7 +272,7 @@ def test_a_sink_on_a_lan_from_empty_through_hanging_to_a_restart(network, browse
         return browser.evaluate("document.body.removeChild(document.activeElement).value")
 
     (tmp_path / "password").write_text("open-sesame")
-    site = HttpSink(network, "--password-file", tmp_path / "password")
+    site = HttpSink(network, "--password-file", tmp_path / "password", program=("-c", HANGS_ON_SIGUSR1))
     place = site.place.replace("127.0.0.1", LAN_HOST)
     browser.open(f"http://me:open-sesame@{place}")
     browser.wait_for("#empty", "The sink is running")
@@ -282,9 +288,10 @@ def test_a_sink_on_a_lan_from_empty_through_hanging_to_a_restart(network, browse
     camera = network.publisher()
     network.pump(lambda: camera.send(flat(220)), rate=5)
     shows(browser, ".tile .screen", 220)
-    site.sink.stop()
+    site.sink.popen.send_signal(signal.SIGUSR1)  # Only its loop hangs: HTTP still answers.
     browser.wait_for(".tile", "No signal")
     assert seen(browser, ".tile .screen", 0.1).max() < 40
+    site.sink.stop()
     site.start()
     shows(browser, ".tile .screen", 220)
     assert browser.texts("#trouble") == [""]
