@@ -21,6 +21,7 @@ from upsight_sink.sr.neural.degradation.estimator import (
     CAMERA_VALUES,
     TILE,
     interpret,
+    jpeg_likeness,
     neutral_conditioning,
     read_tile,
     values_of,
@@ -216,7 +217,8 @@ def _estimated(rng: np.random.Generator, camera: Camera, frame: VideoFrame, nois
     """With the shipped estimator's errors, less what it would gain from more than this one tile."""
     scale, colour, true = camera.degradation.scale, has_colour(frame), camera.summary(noise)
     sums = read_tile(crop(frame, 0, 0, TILE, TILE), 1.0, scale, Scratch(), WORKERS)
-    found = interpret(true + rng.uniform(0.6, 1) * (values_of(sums, scale, colour) - true), scale, colour)
+    values = true + rng.uniform(0.6, 1) * (values_of(sums, scale, colour) - true)
+    found = interpret(values, jpeg_likeness(sums), scale, colour)
     return Observation(frame, 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening)
 
 

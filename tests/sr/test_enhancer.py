@@ -247,7 +247,7 @@ def test_the_defaults_never_lose_to_bicubic(method, kind):
 @pytest.mark.parametrize(
     "scaler", [Pillow.BICUBIC, Pillow.LANCZOS, Pillow.BOX], ids=["bicubic", "lanczos", "area"]
 )
-@pytest.mark.parametrize(("amount", "least"), [(0, 0.7), (0.8, 1.5)], ids=["plain", "sharpened"])
+@pytest.mark.parametrize(("amount", "least"), [(0, 0.7), (1, 2)], ids=["plain", "sharpened"])
 def test_real_scalers_gain_and_halos_are_undone(method, scaler, amount, least):
     truth = photograph(True)
     low = np.array(Pillow.fromarray(truth).resize((144, 120), scaler), np.float32)

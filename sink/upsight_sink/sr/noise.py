@@ -24,6 +24,8 @@ class Noise:
 
     For a video codec, it is that of the JPEG which wants as much smoothing.
     """
+    coding_error: float = 0.0
+    """For a video codec, the `compression` of the JPEG that has as much error, which is more."""
 
     @classmethod
     def white(cls, per_channel: float, colour: bool) -> "Noise":

@@ -41,6 +41,8 @@ class NetworkInput:
     """With room for the candidates', if the frame has references."""
     taps: Array
     conditioning: Conditioning
+    mixed_conditioning: Conditioning
+    """A reference can replace what a codec has lost, so its network is told of all the error."""
 
     @property
     def luma(self) -> Planes:
@@ -64,9 +66,11 @@ def network_input(
     room = CANDIDATES * groups_per_candidate(degradation.scale) if observation.references else 0
     groups = features.describe(planes, noise_map, scratch, workers, room)
     # The luma networks have only ever seen grey cameras.
-    conditioning = conditioning_for(degradation, replace(noise, chroma=0.0, chroma_grain=0.0))
+    grey = replace(noise, chroma=0.0, chroma_grain=0.0)
+    coded = replace(grey, compression=max(grey.compression, grey.coding_error))
+    conditionings = conditioning_for(degradation, grey), conditioning_for(degradation, coded)
     return NetworkInput(
-        planes, noise_map, noise, groups, upscaler_taps(degradation, noise.as_white), conditioning
+        planes, noise_map, noise, groups, upscaler_taps(degradation, noise.as_white), *conditionings
     )
 
 
@@ -78,7 +82,8 @@ class Inference:
     def infer(self, model: Model, inputs: NetworkInput, candidates: Sequence[Candidate]) -> Planes:
         """The outputs of the luma's `Reconstruction`."""
         scale, workers = self._scale, self._workers
-        network = tuned_network(model.network, scale, inputs.conditioning, self._device)
+        conditioning = inputs.mixed_conditioning if candidates else inputs.conditioning
+        network = tuned_network(model.network, scale, conditioning, self._device)
 
         def infer_flipped(axes: Axes) -> Planes:
             scratch = self._scratches.setdefault(axes, Scratch())

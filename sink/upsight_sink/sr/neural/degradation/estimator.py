@@ -107,7 +107,7 @@ class DegradationEstimator:
             self._sums = reduce(Sums.plus, (self._vote(low, level) for _ in range(count)))
         values = values_of(self._sums, self._scale, has_colour(low))
         # Rounding lets the networks stay as they are tuned for most frames.
-        return interpret(np.round(values * 40) / 40, self._scale, has_colour(low))
+        return interpret(np.round(values * 40) / 40, jpeg_likeness(self._sums), self._scale, has_colour(low))
 
     def catch_up(self) -> None:
         """Apart from `estimate`, so that it can run beside the frame's other work."""
@@ -185,9 +185,12 @@ def values_of(sums: Sums, scale: int, colour: bool) -> Array:
     # To `camera`, which has seen no sharpening, sharpened texture looks like noise.
     believed = np.interp(values[-TERMS] / RESPONSE_UNITS[0], (-0.12, -0.02), (1, 0))
     values[NOISE:COMPRESSION] += believed * (_pooled(sums.camera) - values[:CAMERA_VALUES])[NOISE:COMPRESSION]
-    # Video codecs smooth their blocks' edges. At equal error, they leave less to remove than JPEG does.
-    values[COMPRESSION] *= np.interp(sums.blocking[0] / sums.blocking[1], (1.0, 1.18), (0.35, 1))
     return values
+
+
+def jpeg_likeness(sums: Sums) -> float:
+    """Video codecs smooth their blocks' edges. At equal error, they leave less to remove than JPEG does."""
+    return round(float(np.interp(sums.blocking[0] / sums.blocking[1], (1.0, 1.18), (0.35, 1))) * 20) / 20
 
 
 def evidence(sums: Sums, scale: int, colour: bool) -> Array:
@@ -206,7 +209,7 @@ def judge(inputs: Array) -> Array:
     return np.asarray(inputs[:VALUES] + stored["2.weight"] @ hidden + stored["2.bias"])
 
 
-def interpret(values: Array, scale: int, colour: bool) -> Estimate:
+def interpret(values: Array, likeness: float, scale: int, colour: bool) -> Estimate:
     """The inverse of `summarize`, held within what the other networks were trained on."""
 
     def within(value: float, highest: float) -> float:
@@ -217,7 +220,8 @@ def interpret(values: Array, scale: int, colour: bool) -> Estimate:
         grain=within(values[2] / 1.5, 1),
         chroma=within(np.exp(values[3] + 1) - 2, MOST_NOISE) * colour,
         chroma_grain=within(values[4] / 0.3, 2.5) * colour,
-        compression=within(values[COMPRESSION] / 1.5, 1.6),
+        compression=within(values[COMPRESSION] / 1.5, 1.6) * likeness,
+        coding_error=within(values[COMPRESSION] / 1.5, 1.6),
     )
     response = likeliest(values[-TERMS:] / RESPONSE_UNITS, noise)
     # The width tells the networks how much alias to expect. Noise hides that, and would be coloured by the
