@@ -269,7 +269,9 @@ class CongestionControl:
             beyond = max(0.0, estimate / self._full_at - 1) if self._full_at else math.inf
             growth = GROWTH * (_THIN_RATE / estimate) ** 0.4  # Slow streams catch up with fast ones.
             is_empty = self._queue < self._threshold() / 2
-            estimate *= 1 + seconds * min(growth + (2 * beyond if is_empty else 0), MOST_GROWTH)
+            # A shaper lets a burst through before any queue shows, but frames take longer on it by then.
+            has_room = is_empty and estimate < 0.7 * self._delivered
+            estimate *= 1 + seconds * min(growth + (2 * beyond if has_room else 0), MOST_GROWTH)
             if self._is_probing and is_empty and span > _STANDING_SECONDS:
                 estimate = max(estimate, 0.9 * throughput)
         self._estimate = min(estimate, MOST_RATE)

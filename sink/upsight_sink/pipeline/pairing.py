@@ -61,7 +61,7 @@ class Pairer:
         self._references, self._given_tolerance, self._wait = references, tolerance, wait
         self._ledger = Ledger(dropped)
         self._waiting = deque[tuple[CodedFrame, float]]()
-        self._period, self._last_moment = 0.0, math.inf
+        self.period, self._last_moment = 0.0, math.inf
 
     @property
     def deadline(self) -> float:
@@ -69,7 +69,7 @@ class Pairer:
         return self._waiting[0][1] if self._waiting else math.inf
 
     def add(self, frame: CodedFrame, now: float) -> None:
-        self._period, self._last_moment = frame.moment - self._last_moment, frame.moment
+        self.period, self._last_moment = frame.moment - self._last_moment, frame.moment
         if len(self._waiting) == QUEUE:
             self._ledger.drop(self._waiting.popleft()[0], "overload")
         usual = JITTER + max(map(self._tolerance, self._references), default=0)
@@ -95,7 +95,7 @@ class Pairer:
     def _tolerance(self, recent: RecentFrames) -> float:
         """Free-running cameras are up to half a period apart. A far slower one serves only some frames."""
         return self._given_tolerance or max(
-            0.55 * min(recent.period, max(self._period, 0.1)), LEAST_TOLERANCE
+            0.55 * min(recent.period, max(self.period, 0.1)), LEAST_TOLERANCE
         )
 
     def _is_settled(self, now: float) -> bool:

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 REVIEW_SECONDS = 3.0
 OVERLOAD_SHARE = 0.2
+QUICK_SECONDS = 0.04
 FAILING_SECONDS = 1.0
 """A stream is failing once a frame is lost and none has been restored for this long."""
 STUCK_SECONDS = 600.0
@@ -50,6 +51,8 @@ class _Lane:
     spent: float = 0.0
     """Seconds of the pool's time. The stream that has had least goes next."""
     overload: Overload = field(default_factory=Overload)
+    is_quick: bool = False
+    """It can catch up with the burst that follows a lost packet, and need not skip to its last frame."""
 
 
 class Scheduler:
@@ -101,7 +104,8 @@ class Scheduler:
         for lane in sorted(self._waiting.values(), key=attrgetter("spent")):
             if self._running >= self._pool.capacity:
                 return math.inf
-            if paired := lane.pairer.take_newest(now):
+            is_catching_up = lane.is_quick and len(self._waiting) == 1
+            if paired := (lane.pairer.take_oldest if is_catching_up else lane.pairer.take_newest)(now):
                 self._start(lane, paired, now)
             else:
                 next_deadline = min(next_deadline, lane.pairer.deadline)
@@ -172,7 +176,8 @@ class Scheduler:
         lane.started, self._running = None, self._running - 1
         self._line_up(frame.stream)
         lane.spent += now - started
-        lane.overload.finished(frame.stream in self._waiting, now)
+        lane.is_quick = now - started < min(lane.pairer.period / 2, QUICK_SECONDS)
+        lane.overload.finished(frame.stream in self._waiting and not lane.is_quick, now)
         if error := result.exception():
             self._fail(lane, frame, error, now)
             return
