@@ -23,14 +23,14 @@ GROWTH, MOST_GROWTH = 0.065, 0.7
 """A second. It quickens as the rate leaves behind the one at which the link was last full."""
 REPAY_SECONDS = 2.0
 """Within about this time, the frames that follow a large one make up for it."""
-FRAME_SECONDS = 0.35
+FRAME_SECONDS = 0.25
 """The longest that one frame may hold the link."""
 CEILING_SECONDS = 1.0
 """How far ahead of its ceiling a stream may be."""
 
 _BASE_SECONDS, _STANDING_SECONDS, _BUSY_SECONDS = 30.0, 0.3, 0.5
 _CONFIRM_SECONDS, _NEW_PATH_SECONDS = 0.1, 1.0
-_CREDIT_SECONDS = 0.3
+_CREDIT_SECONDS, _STALL_SECONDS = 0.3, 0.35
 _THIN_RATE = 3e5
 _STILL_GAIN, _CALM_SECONDS = 1.3, 1.0
 """Stills cannot grow with the estimate, so it learns from sending more of them while no queue forms."""
@@ -162,14 +162,14 @@ class CongestionControl:
             rate * (round_trip + min(self._period, 0.1) + 0.03), min(rate * (2 * round_trip + 0.3), 200_000)
         )
         # Video also rides out its own key frames. A still that waited on the way would only be older.
-        overdue = 2 * round_trip + FRAME_SECONDS if is_video else 1.25 * round_trip
+        overdue = 2 * round_trip + _STALL_SECONDS if is_video else 1.25 * round_trip
         if (
             self._bits_in_flight >= window
             or now - self._in_flight[0][0] > overdue
             or self.in_flight >= MOST_WINDOW
         ):
             return math.inf
-        ahead = self._pacing.level(rate, now) / rate - (FRAME_SECONDS + _CREDIT_SECONDS)
+        ahead = self._pacing.level(rate, now) / rate - (_STALL_SECONDS + _CREDIT_SECONDS)
         return max(ahead, self.over_ceiling(now))
 
     def sent(self, bits: float, now: float) -> None:
@@ -207,7 +207,8 @@ class CongestionControl:
         previous = arrivals[-1].at if arrivals else -math.inf
         began = max(previous, frames[0][0] + max(self._empty_delay, base - self._period))
         arrivals.append(arrival := _Arrival(arrived, delay, bits, max(arrived - began, 1e-4)))
-        while len(arrivals) > MOST_WINDOW or arrivals[0].at < arrived - _BUSY_SECONDS:
+        # Two at least: after a loss, a frame's last packet may come early, and the next is charged its time.
+        while len(arrivals) > (2 if arrivals[0].at < arrived - _BUSY_SECONDS else MOST_WINDOW):
             arrivals.popleft()
         # After a stall, the frames that it held up come all at once, and show what the link can do.
         self._delivered = max(_rate(arrivals), _rate([*arrivals][1:]))
