@@ -56,6 +56,7 @@ SAMPLES = [
         [wire.Hello(role="node", streams=("door",), run="run")],
         [wire.Status(stream="door", online=True, problem="none"), wire.KeyRequest(stream="door")],
         [wire.Refusal(message="no")],
+        [wire.SnapshotPiece(captured_at=1.8e9, format="bgr8", width=8, height=6, size=9, data=b"piece")],
     )
 ]
 """Each is a list of messages, and each message a list of parts."""

@@ -55,7 +55,7 @@ class Treatment:
     method: Word
     scale: Count
     guidance: Word
-    """`single`: no reference; `matched`: one placed from the images; `depth`: one placed by depth."""
+    """`single`, `snapshot`, or a reference that was placed from the images (`matched`) or by `depth`."""
     blur: StrictFloat
     noise: StrictFloat
     references: tuple[Annotated[StrictStr, AfterValidator(check_name)], ...] = ()

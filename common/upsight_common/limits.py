@@ -13,6 +13,7 @@ MAX_PART_BYTES = 129 << 20
 MAX_PARTS = 5
 MAX_HELD_BYTES = 256 << 20
 """On their way through one of the sink's ports, in both directions, for all the holders of one key."""
+MAX_SNAPSHOT_BYTES = 16 << 20
 MAX_NAL_UNITS = 1024
 MAX_REFERENCE_PIXELS = 5 * MAX_PIXELS
 """In all the frames that a decoder must keep: about what H.264's highest level allows."""

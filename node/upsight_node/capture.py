@@ -45,6 +45,7 @@ class Node:
             from upsight_node.recorder import NodeRecorder
 
             self._recorder = NodeRecorder(self.publisher.name, settings, settings.record)
+        self._next_snapshot = -math.inf
         self._warnings = RateLimitedLog(log)
 
     def run(self, source: Source) -> None:
@@ -118,6 +119,10 @@ class Node:
         elif self._settings.low_size and not capture.low:
             raise InputError("this source makes no small stream of its own: use shrink in place of low_size")
         self.publisher.send(low, frame if view == "both" else None, capture.depth, captured_at)
+        seconds = self._settings.snapshots
+        if seconds and not self._settings.snapshot_source and time.monotonic() >= self._next_snapshot:
+            self._next_snapshot = time.monotonic() + seconds
+            self.publisher.send_snapshot(frame)
 
 
 def _degraded(frame: VideoFrame, degradation: Degradation, size: Size) -> VideoFrame:

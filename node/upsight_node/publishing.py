@@ -8,6 +8,7 @@ from upsight_common.recording import is_recording
 from upsight_node.capture import Node
 from upsight_node.pacer import Pacer
 from upsight_node.settings import NodeSettings
+from upsight_node.snapshots import fetching_snapshots
 from upsight_node.sources import open_source
 
 
@@ -26,6 +27,6 @@ def publish(settings: NodeSettings, pacer: Pacer, opened: Callable[[], object]) 
         camera = play_stream(recording, chosen_stream(recording, settings.name), settings.source_options)
     else:
         camera = open_source(settings.source, settings.source_options)
-    with camera, closing(Node(settings, pacer)) as node:
+    with camera, closing(Node(settings, pacer)) as node, fetching_snapshots(settings, node.publisher):
         opened()
         node.run(camera)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, model_validator
@@ -13,12 +14,20 @@ from upsight_common.recording.settings import StorageSettings
 from upsight_common.settings import Endpoint, FilePath, Scale, Settings
 from upsight_common.transport.congestion import read_bitrate
 from upsight_node.sources import SourceOptions
+from upsight_node.sources.table import SCHEMES
 
 
 def _file_beside_the_settings(source: str, info: ValidationInfo) -> str:
     folder = (info.context or {}).get("folder")
     path = os.path.join(folder or "", source)  # noqa: PTH118 (a Path would fold the slashes of an address)
     return path if source and not source.isdecimal() and os.path.lexists(path) else source
+
+
+def _network_address(address: str) -> str:
+    scheme, colon, rest = address.strip().partition(":")
+    if scheme.lower() not in SCHEMES:
+        raise ValueError("must begin with http://, https://, rtsp:// or rtsps://")
+    return scheme.lower() + colon + rest
 
 
 _AS_IN_A_FLAG = BeforeValidator(lambda pair: re.split("[,xX]", pair) if isinstance(pair, str) else pair)
@@ -73,6 +82,17 @@ class NodeSettings(Settings):
         default=None, description='A ceiling in bits a second, such as 300000, "300k" or "2M".'
     )
     quality: int | None = Field(default=None, ge=1, le=100, description="Of JPEG, which it chooses.")
+    snapshots: float | None = Field(
+        default=None,
+        ge=0.1,
+        le=3600,
+        description="Seconds between full-size snapshots, which lend their detail to the small frames.",
+    )
+    snapshot_source: Annotated[str, AfterValidator(_network_address)] | None = Field(
+        default=None,
+        repr=False,
+        description="A camera's snapshot address or main stream, to fetch them from; by default every 2 s.",
+    )
     depth: FilePath | None = Field(
         default=None, description="For a file or folder: a depth map, or a folder of them."
     )
@@ -94,6 +114,12 @@ class NodeSettings(Settings):
             raise ValueError("shrink and low_size both make the low-resolution frame: give one of them")
         if self.shrink and self.scale and self.shrink * self.scale > 4:
             raise ValueError("shrink times scale can be at most 4")
+        if (self.snapshots or self.snapshot_source) and self.view == "high":
+            raise ValueError("snapshots sharpen a low-resolution frame, which view high does not send")
+        if self.snapshots and not (self.shrink or self.low_size or self.snapshot_source):
+            raise ValueError(
+                "snapshots must be larger than the frames: give shrink, low_size or snapshot_source"
+            )
         return self
 
     @property
@@ -111,9 +137,21 @@ class NodeSettings(Settings):
             low_size=self.low_size,
             rate=self.rate,
             loop=self.loop,
-            certificate=self.certificate,
+            certificate=self._certificate_for(self.source),
             passthrough=self.passthrough,
             depth=self.depth,
             depth_unit=self.depth_unit,
             depth_range=self.depth_range,
         )
+
+    @property
+    def snapshot_options(self) -> SourceOptions:
+        certificate = self._certificate_for(self.snapshot_source or "")
+        return SourceOptions(certificate=certificate, passthrough=frozenset({"jpeg"}))
+
+    def _certificate_for(self, address: str) -> Path | None:
+        """Often only one of a camera's two addresses is encrypted."""
+        encrypted = [
+            each for each in (self.source, self.snapshot_source or "") if re.match("(?i)(http|rtsp)s:", each)
+        ]
+        return self.certificate if address in encrypted or not encrypted else None

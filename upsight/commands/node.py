@@ -58,6 +58,13 @@ def node(
     quality: Annotated[
         int | None, typer.Option(help="Of JPEG, from 1 to 100. It chooses that codec.")
     ] = None,
+    snapshots: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Between full-size snapshots, which sharpen the small frames."),
+    ] = None,
+    snapshot_source: Annotated[
+        str | None, typer.Option(metavar="ADDR", help="A camera's snapshot address or main stream.")
+    ] = None,
     depth: Annotated[
         Path | None, typer.Option(help="For a file or folder: a depth map, or a folder of them.")
     ] = None,
@@ -98,6 +105,8 @@ def node(
         "codec": codec,
         "bitrate": bitrate,
         "quality": quality,
+        "snapshots": snapshots,
+        "snapshot_source": snapshot_source,
         "depth": depth and depth.absolute(),
         "depth_unit": depth_unit,
         "depth_range": depth_range and two_numbers(depth_range, "--depth-range", "44,120"),

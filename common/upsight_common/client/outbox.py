@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 
+from upsight_common.client import snapshots
 from upsight_common.client.passthrough import Passthrough
 from upsight_common.errors import UpsightError
 from upsight_common.frames import CodedFrame, Frame, FrameInfo, Reason
@@ -22,13 +23,18 @@ log = logging.getLogger(__name__)
 
 PROBE = Padding(24_000)
 """It goes before the first key frame, which can then be as good as the link allows, and no larger."""
+SPARE_USE = 0.95
+"""Of the time between two frames, how much the first and a piece of a snapshot may fill."""
 
 
 class Outbox(Client):
     def __init__(self, encoder: FrameEncoder, dropped: Counter[Reason]) -> None:
         self.changed = threading.Condition()
         self.stream_problem: str | None = None
+        self.snapshots = snapshots.SnapshotSender()
         self._encoder, self._camera = encoder, Passthrough()
+        self._spare_bytes: float | None = None
+        """What the link can take between the last frame and the next."""
         self._queue = FrameQueue[Frame | CodedFrame](dropped)
         self._failures = Ledger(dropped)
         self._session: Session | None = None
@@ -62,9 +68,11 @@ class Outbox(Client):
         with self.changed:
             self._queue.clear("node_offline")
         self._encoder.close()
+        self.snapshots.close()
 
     def connected(self, session: Session) -> None:
         self._encoder.close()  # This link may be another, and its decoder knows nothing.
+        self.snapshots.restart()
         with self.changed:
             self._session, self._is_probing = session, False
             self._queue.expire("node_offline", time.monotonic())
@@ -95,7 +103,16 @@ class Outbox(Client):
         now = time.monotonic()
         return now + self._wait(session, now) if self._queue and self._session else math.inf
 
-    def next_message(self, session: Session) -> CodedFrame | Padding | None:
+    def next_message(self, session: Session) -> CodedFrame | wire.SnapshotPiece | Padding | None:
+        spare_bytes, self._spare_bytes = self._spare_bytes, None
+        if spare_bytes is not None and (piece := self.snapshots.next_piece(spare_bytes)):
+            return piece
+        rate = session.control.spare_rate(time.monotonic())
+        if isinstance(frame := self._next_frame(session), CodedFrame):
+            self._spare_bytes = SPARE_USE * rate * min(self._queue.period, 0.5) / 8 - frame.nbytes
+        return frame
+
+    def _next_frame(self, session: Session) -> CodedFrame | Padding | None:
         control, now, queue = session.control, time.monotonic(), self._queue
         with self.changed:
             if not queue:
@@ -119,8 +136,10 @@ class Outbox(Client):
             self._encoder.close()
             return self._failures.pass_on(frame)
         # Bits beyond the camera's own would mostly go to its coding errors.
+        share = 1 - snapshots.SHARE * self.snapshots.is_waiting
         bitrate = min(
-            control.spare_rate(now), self._camera.bitrate if isinstance(frame, CodedFrame) else math.inf
+            share * control.spare_rate(now),
+            self._camera.bitrate if isinstance(frame, CodedFrame) else math.inf,
         )
         return self._encode(frame, Budget(bitrate, control.most_frame_bits, queue.period))
 

@@ -74,7 +74,7 @@ class Publisher:
         self._blur, self._scale = blur and float(blur), scale and int(scale)
         self._depth_unit, self._depth_range = depth_unit, depth_range
         self._run = secrets.token_hex(8)
-        self.captured = 0
+        self.captured, self._last_captured_at = 0, 0.0
         self.dropped = Counter[Reason]()
         """The frames that never left, by reason."""
         encoder = FrameEncoder(codec, quality and int(quality), may_shrink=True)
@@ -149,6 +149,19 @@ class Publisher:
         packets |= {role: stills.encode(track, "lossless") for role, track in tracks.items()}
         return self._post(CodedFrame(**info.info(), packets=packets))
 
+    def send_snapshot(self, image: Image | VideoFrame | Packet, captured_at: float | None = None) -> None:
+        """Hand over the full-size version of the frame just sent. The following frames draw on it.
+
+        For one that was taken apart from the stream, `captured_at` is the earliest that it can be from.
+        It goes as JPEG, in the time that frames leave on the link. Meanwhile, others are dropped.
+        """
+        self._check_open()
+        snapshot = image if isinstance(image, Packet) else _frame_of(image, "the snapshot", copy=True)
+        check_size(*snapshot.layout.size)
+        self._outbox.snapshots.put(
+            snapshot, self._last_captured_at if captured_at is None else _unix_seconds(captured_at)
+        )
+
     def forward(self, frame: CodedFrame, moment: float) -> int:
         """Send a raw frame's packets again, as if captured at `moment` of `time.monotonic`."""
         captured_at = time.time() - (time.monotonic() - moment)
@@ -180,13 +193,17 @@ class Publisher:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _post(self, frame: Frame | CodedFrame) -> int:
+    def _check_open(self) -> None:
         if os.getpid() != self._process:
             raise UpsightError(_FORKED)
         if self._closed:
             raise UpsightError("the publisher is closed")
+
+    def _post(self, frame: Frame | CodedFrame) -> int:
+        self._check_open()
         with self._numbering:
             sequence, self.captured = self.captured, self.captured + 1
+            self._last_captured_at = frame.captured_at
             self._outbox.put(replace(frame, sequence=sequence))
         self._dialer.wake()
         return sequence

@@ -172,13 +172,14 @@ class CongestionControl:
         ahead = self._pacing.level(rate, now) / rate - (_STALL_SECONDS + _CREDIT_SECONDS)
         return max(ahead, self.over_ceiling(now))
 
-    def sent(self, bits: float, now: float) -> None:
+    def sent(self, bits: float, now: float, is_frame: bool = True) -> None:
         self._in_flight.append((now, bits))
         self._bits_in_flight += bits
         self._pacing.add(bits, self.link_rate, now, most=self.link_rate)
         self.spent(bits, now)
-        # The shortest of late, so that a stall does not pass for a low frame rate.
-        self._period, self._last_sent = min(now - self._last_sent, 1.1 * self._period + 0.01, 1.0), now
+        if is_frame:
+            # The shortest of late, so that a stall does not pass for a low frame rate.
+            self._period, self._last_sent = min(now - self._last_sent, 1.1 * self._period + 0.01, 1.0), now
 
     def spent(self, bits: float, now: float) -> None:
         """On a message that is not acknowledged."""

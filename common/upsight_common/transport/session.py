@@ -61,7 +61,11 @@ class Session:
             parts, is_full = [*wire.pack(wire.BEAT, stamp), bytes(message.size)], True
         else:
             parts, is_full = self._packer.pack(message, stamp)
-        (self.control.sent if len(parts) > 1 else self.control.spent)(link_bits([*map(len, parts)]), now)
+        bits = link_bits([*map(len, parts)])
+        if len(parts) > 1:
+            self.control.sent(bits, now, is_frame=not isinstance(message, wire.SnapshotPiece))
+        else:
+            self.control.spent(bits, now)
         self._spoke = now
         if is_full:
             self._stamped, self._reported = now, self._received

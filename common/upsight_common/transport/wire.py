@@ -13,7 +13,13 @@ from pydantic import AllowInfNan, BaseModel, ConfigDict, Field, ValidationError
 from upsight_common.errors import InputError, MalformedError
 from upsight_common.frames import FROM_A_MAP, CodedFrame, Count, Name, Reason, Role, Seconds, Treatment, Word
 from upsight_common.geometry.depth import DepthUnit
-from upsight_common.limits import MAX_HEADER_BYTES, MAX_HEADER_DEPTH, MAX_PARTS, MAX_STREAMS
+from upsight_common.limits import (
+    MAX_HEADER_BYTES,
+    MAX_HEADER_DEPTH,
+    MAX_PARTS,
+    MAX_SNAPSHOT_BYTES,
+    MAX_STREAMS,
+)
 from upsight_common.media import codecs
 from upsight_common.media.adaptive import MOST_SHRINK
 from upsight_common.media.frame import Colour, DepthScale, Layout, Matrix
@@ -102,11 +108,25 @@ class Finish(_Fields):
     type: Literal["finish"] = "finish"
 
 
+class SnapshotPiece(_Fields):
+    type: Literal["snapshot"] = "snapshot"
+    captured_at: Seconds
+    format: Literal["gray8", "bgr8"]
+    width: int
+    height: int
+    size: Annotated[int, Field(gt=0, le=MAX_SNAPSHOT_BYTES)]
+    offset: Count = 0
+    data: bytes
+    """The message's one part."""
+
+
 class Beat(_Fields):
     type: Literal["beat"] = "beat"
 
 
-Message: TypeAlias = Hello | Welcome | Refusal | Status | KeyRequest | Delivery | Finish | Beat | CodedFrame
+Message: TypeAlias = (
+    Hello | Welcome | Refusal | Status | KeyRequest | Delivery | Finish | Beat | SnapshotPiece | CodedFrame
+)
 BEAT = Beat()
 
 
@@ -163,12 +183,15 @@ def pack(message: Message, stamp: Stamp) -> list[bytes]:
 
 def payload(message: Message) -> list[bytes]:
     """The parts that follow the header."""
+    if isinstance(message, SnapshotPiece):
+        return [message.data]
     return [packet.data for packet in message.packets.values()] if isinstance(message, CodedFrame) else []
 
 
 def describe(message: Message, stamp: Stamp) -> dict[str, Any]:
     """The header, as a map."""
-    fields = _frame_fields(message, stamp.clock) if isinstance(message, CodedFrame) else vars(message)
+    fields = _frame_fields(message, stamp.clock) if isinstance(message, CodedFrame) else dict(vars(message))
+    fields.pop("data", None)
     return {"version": VERSION, "stamp": vars(stamp), **fields}
 
 
@@ -202,6 +225,8 @@ def interpret(fields: object, parts: Sequence[bytes]) -> tuple[Message, Stamp]:
             header = _FrameHeader.model_validate(fields)
             return _frame(header, parts), header.stamp
         stamp, notice = _Stamped.model_validate(fields).stamp, _NOTICES.get(fields["type"])
+        if fields["type"] == "snapshot":
+            return SnapshotPiece.model_validate(fields | {"data": b"".join(parts)}), stamp
         return (notice.model_validate(fields) if notice else BEAT), stamp
 
 

@@ -1,7 +1,7 @@
 """An RTSP or HTTP camera."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import urlsplit
 
 import av
@@ -26,6 +26,11 @@ RTSP_OPTIONS = {
 
 
 def open_source(address: str, options: SourceOptions) -> Source:
+    return LiveCamera(redact(address), connector(address, options), patient=True)
+
+
+def connector(address: str, options: SourceOptions) -> Callable[[], Captures]:
+    """It checks the address now. Each call of the result is a new connection."""
     # FFmpeg would end the host at that character, and look up a piece of the password as a name.
     if re.match(r"\w+://[^/?#.\[]*:[^/?#]*[/?#].*@", address):
         raise InputError(
@@ -40,7 +45,7 @@ def open_source(address: str, options: SourceOptions) -> Source:
         raise InputError(
             f"{redact(address)} is no address: it needs a host, and a number as its port"
         ) from None
-    return LiveCamera(redact(address), lambda: _capture(address, endpoint, options), patient=True)
+    return lambda: _capture(address, endpoint, options)
 
 
 def _capture(address: str, endpoint: Endpoint, options: SourceOptions) -> Captures:

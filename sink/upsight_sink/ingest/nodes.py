@@ -18,6 +18,7 @@ from upsight_common.transport.drops import Gate, Ledger
 from upsight_sink.health import Health
 from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.port import Peer, Port
+from upsight_sink.ingest.snapshots import SnapshotAssembler
 from upsight_sink.loop import Loop
 from upsight_sink.memory import release_memory
 from upsight_sink.outputs.output import Output
@@ -44,6 +45,7 @@ class _Feed:
         self.node: Peer | None = None
         self.raw: RawFrames | None = None
         """None while it is forgotten."""
+        self.snapshots = SnapshotAssembler()
         self.periods = deque[float](maxlen=5)
         self.offline_since = 0.0
         self.cause: str | None = None
@@ -96,10 +98,14 @@ class NodeServer:
 
     def left(self, peer: Peer) -> None:
         feed = self._feeds[peer.hello.streams[0]]
-        feed.node, feed.stream.connected = None, False
+        feed.node, feed.stream.connected, feed.snapshots = None, False, SnapshotAssembler()
         self._set_online(feed, False, "its node has gone")
 
     def received(self, peer: Peer, message: wire.Message, size: int) -> None:
+        if isinstance(message, wire.SnapshotPiece):
+            feed = self._feeds[peer.hello.streams[0]]
+            feed.stream.received_bytes += size
+            self._scheduler.add_snapshot(feed.stream.name, message.captured_at, feed.snapshots.add(message))
         if not isinstance(message, CodedFrame):
             return
         if (message.stream, message.run) != (peer.hello.streams[0], peer.hello.run):

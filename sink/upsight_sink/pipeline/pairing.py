@@ -94,9 +94,7 @@ class Pairer:
 
     def _tolerance(self, recent: RecentFrames) -> float:
         """Free-running cameras are up to half a period apart. A far slower one serves only some frames."""
-        return self._given_tolerance or max(
-            0.55 * min(recent.period, max(self.period, 0.1)), LEAST_TOLERANCE
-        )
+        return self._given_tolerance or max(0.55 * min(recent.period, max(self.period, 0.1)), LEAST_TOLERANCE)
 
     def _is_settled(self, now: float) -> bool:
         if not self._waiting:

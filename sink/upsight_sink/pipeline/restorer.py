@@ -22,6 +22,7 @@ from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import most_blur
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.runtime.workers import Workers
+from upsight_sink.sr.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class Restorer:
         low_depths: Sequence[Depth | None] = (),
         method: str | None = None,
         find_disparity: bool = False,
+        snapshot: Snapshot | None = None,
     ) -> Frame:
         """The frame with its `enhanced` track, and with the first reference that went into that.
 
@@ -89,7 +91,7 @@ class Restorer:
             if view
         ]
         result = enhancer.restore(
-            low.with_layout(shrunk_from=None), [each for _, each in used], explain=explain
+            low.with_layout(shrunk_from=None), [each for _, each in used], snapshot=snapshot, explain=explain
         )
         tracks: dict[Role, VideoFrame] = dict(frame.tracks)
         tracks["enhanced"] = _at_scale(result.frame, low.layout, scale)

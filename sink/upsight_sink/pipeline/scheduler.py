@@ -13,6 +13,7 @@ from upsight_common.errors import MalformedError, NoKeyFrameError, UpsightError
 from upsight_common.frames import CodedFrame
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.history import Cursor
+from upsight_common.media.packet import Packet
 from upsight_common.transport.drops import Ledger, reason_for
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.output import Output
@@ -53,6 +54,8 @@ class _Lane:
     overload: Overload = field(default_factory=Overload)
     is_quick: bool = False
     """It can catch up with the burst that follows a lost packet, and need not skip to its last frame."""
+    snapshots: dict[float, Packet | None] = field(default_factory=dict)
+    """News of them, for the next job."""
 
 
 class Scheduler:
@@ -95,6 +98,11 @@ class Scheduler:
             self._line_up(stream.name)
             # Until its first frame is out, a stream may await a new worker, which is no overload.
             self._offered += stream.published > 0
+
+    def add_snapshot(self, stream: str, captured_at: float, snapshot: Packet | None) -> None:
+        """`snapshot` is None while more of it is to come."""
+        if lane := self._lanes.get(stream):
+            lane.snapshots = dict([*lane.snapshots.items()][-1:]) | {captured_at: snapshot}
 
     def dispatch(self, now: float) -> float:
         """Start all that can start, and return when to look again if nothing else happens."""
@@ -168,7 +176,15 @@ class Scheduler:
             cursor.advance(view) if view else None for view, (_, cursor) in zip(views, others, strict=True)
         ]
         explain, is_overloaded = now < lane.stream.explain_until, lane.overload.is_on(now)
-        job = Job(own.advance(frame), references, explain, is_overloaded, lane.stream.is_depth_wanted)
+        job = Job(
+            own.advance(frame),
+            references,
+            explain,
+            is_overloaded,
+            lane.stream.is_depth_wanted,
+            lane.snapshots,
+        )
+        lane.snapshots = {}
         self._loop.when_done(self._pool.submit(job), partial(self._finish, lane, frame, now))
 
     def _finish(self, lane: _Lane, frame: CodedFrame, started: float, result: Future[Restored]) -> None:

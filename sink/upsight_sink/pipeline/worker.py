@@ -1,8 +1,8 @@
 """One stream's work, on a thread, on a Ray actor or offline: from packets to a restored frame."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 from upsight_common.errors import MalformedError, NoKeyFrameError
@@ -12,10 +12,12 @@ from upsight_common.limits import MAX_PIXELS, MAX_SIDE
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.codecs import FrameDecoder
 from upsight_common.media.frame import Size
+from upsight_common.media.packet import Packet
 from upsight_common.transport.drops import DroppedError
 from upsight_sink.memory import available_memory
 from upsight_sink.pipeline.handle import VideoEncoders
 from upsight_sink.pipeline.restorer import Restorer
+from upsight_sink.pipeline.snapshots import SnapshotPairer
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.runtime.workers import Workers
 
@@ -34,6 +36,8 @@ class Job:
     explain: bool = False
     is_overloaded: bool = False
     find_disparity: bool = False
+    snapshots: Mapping[float, Packet | None] = field(default_factory=dict)
+    """By their `captured_at`: those that have come since the last job, and as None one that is on its way."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class StreamWorker:
         self._create_restorer = partial(Restorer, settings, cameras, workers)
         self._restorer, self._workers = self._create_restorer(), workers
         self._decoders = [FrameDecoder(), *(FrameDecoder(REFERENCE_ROLES) for _ in settings.references)]
-        self.encoders = VideoEncoders()
+        self.encoders, self._snapshots = VideoEncoders(), SnapshotPairer()
         self._is_live, self._most_pixels = settings.method == "live", 0
         self._warnings = RateLimitedLog(log)
 
@@ -74,6 +78,7 @@ class StreamWorker:
                 if not isinstance(view, NoKeyFrameError):
                     self._warnings.warn(name, f"{frame.stream}: a frame goes without its reference: {view}")
         references = [view if isinstance(view, Frame) else None for view in views]
+        snapshot = self._snapshots.pair(frame, job.snapshots)
         wanted, size = self._restorer.scale_for(frame, references), frame.tracks["low"].layout.full_size
         scale = min(wanted, _largest_scale(size))
         remark = (
@@ -89,7 +94,13 @@ class StreamWorker:
         try:
             self._reserve(size[0] * size[1] * scale**2)
             restored = self._restorer.restore(
-                frame, references, scale, job.explain, method=method, find_disparity=job.find_disparity
+                frame,
+                references,
+                scale,
+                job.explain,
+                method=method,
+                find_disparity=job.find_disparity,
+                snapshot=snapshot,
             )
         except MemoryError:
             self._restorer, self._most_pixels = self._create_restorer(), 0

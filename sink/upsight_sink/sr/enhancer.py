@@ -16,12 +16,13 @@ from upsight_common.images import Image, check_image, grey_level
 from upsight_common.media.frame import Layout, VideoFrame
 from upsight_sink.sr.arrays import Flow
 from upsight_sink.sr.cuts import CutDetector
-from upsight_sink.sr.formats import as_frame, has_colour, like_output, ranges
+from upsight_sink.sr.formats import as_frame, framed_like, has_colour, like_output, ranges
 from upsight_sink.sr.method import METHODS, Observation, create_method, most_blur
 from upsight_sink.sr.noise import MOST_NOISE, Noise
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.runtime.device import CPU, check_device
 from upsight_sink.sr.runtime.workers import Workers, shared_workers
+from upsight_sink.sr.snapshot import Snapshot
 from upsight_sink.sr.tiles import Tiling, needs_tiles
 
 
@@ -109,7 +110,7 @@ class Enhancer:
         low: VideoFrame,
         references: Sequence[Reference] = (),
         *,
-        snapshot: VideoFrame | Image | None = None,
+        snapshot: Snapshot | VideoFrame | Image | None = None,
         explain: bool = False,
     ) -> Result:
         """`enhance` for frames: the result has the format, colour and pixel aspect of `low`.
@@ -120,9 +121,7 @@ class Enhancer:
         with self._lock:
             observation = self._observe(low, tuple(references))
             if snapshot is not None and self.scale > 1:
-                observation = replace(
-                    observation, snapshot=like_output(as_frame(snapshot, "the snapshot"), low, self.scale)
-                )
+                observation = replace(observation, snapshot=_snapshot_for(low, snapshot, self.scale))
             high, observation = self._restore(observation)
             unit = observation.level / grey_level(low.planes[0])
             noise = round(float(observation.noise.per_channel(has_colour(low)) * unit), 3)
@@ -193,6 +192,14 @@ class Enhancer:
             self._method.reset()
             self._white = white
         return self._white / 255
+
+
+def _snapshot_for(low: VideoFrame, snapshot: Snapshot | VideoFrame | Image, scale: int) -> Snapshot | None:
+    if not isinstance(snapshot, Snapshot):
+        snapshot = Snapshot(as_frame(snapshot, "the snapshot"), low)
+    if snapshot.baseline.layout != low.layout:
+        return None
+    return replace(snapshot, frame=like_output(framed_like(snapshot.frame, snapshot.baseline), low, scale))
 
 
 def _within(value: float | None, name: str, most: float) -> float | None:

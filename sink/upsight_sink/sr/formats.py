@@ -72,6 +72,26 @@ def like_output(image: VideoFrame, low: VideoFrame, scale: int) -> VideoFrame:
     return image.resized(size, cv2.INTER_AREA if image.layout.width > size[0] else cv2.INTER_CUBIC)
 
 
+def framed_like(image: VideoFrame, low: VideoFrame) -> VideoFrame:
+    """The part of `image` that `low` shows. Cameras squeeze or crop their view into a substream's aspect."""
+    (width, height), aspect = image.layout.size, low.layout.width / low.layout.height
+    kept = min(height, round(width / aspect)), min(width, round(height * aspect))
+    if min(kept) < 2 or height - kept[0] + width - kept[1] < 4:
+        return image
+    middle, wanted = (
+        crop(image, (height - kept[0]) // 4 * 2, (width - kept[1]) // 4 * 2, *kept),
+        _outline(low),
+    )
+    return max(
+        image, middle, key=lambda view: cv2.matchTemplate(_outline(view), wanted, cv2.TM_CCOEFF_NORMED)[0, 0]
+    )
+
+
+def _outline(frame: VideoFrame) -> Image:
+    small = cv2.resize(frame.planes[0], (64, 48), interpolation=cv2.INTER_AREA)
+    return np.asarray(np.atleast_3d(small).mean(2), np.float32)
+
+
 def enlarged(low: VideoFrame, scale: int, planes: list[Image]) -> VideoFrame:
     """A frame of `low`'s kind from its `planes` at `scale` times their size. Chroma is cut to fit."""
     width, height = low.layout.width * scale, low.layout.height * scale

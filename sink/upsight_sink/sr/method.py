@@ -13,6 +13,7 @@ from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.reference import Reference
 from upsight_sink.sr.runtime.device import CPU
 from upsight_sink.sr.runtime.workers import Workers
+from upsight_sink.sr.snapshot import Snapshot
 
 # Imported on demand, so that a method costs nothing until it is chosen.
 METHODS = {
@@ -47,8 +48,8 @@ class Observation:
     noise: Noise
     references: tuple[Reference, ...] = ()
     sharpening: tuple[float, ...] = ()
-    snapshot: VideoFrame | None = None
-    """The camera's own frame of this instant, of the output's size and kind."""
+    snapshot: Snapshot | None = None
+    """A new one. Its frame is of the output's size and kind."""
 
 
 class Method(ABC):

@@ -66,10 +66,16 @@ class Tiling:
     def _tile(self, start: int) -> tuple[Observation, int]:
         """The tile that gives the rows from `start`, and how many rows it has above them."""
         top, bottom = max(start - OVERLAP, 0), min(start + self._step + OVERLAP, self._height)
-        low = crop(self._whole.low, top, 0, bottom - top, self._whole.low.layout.width)
+
+        def rows_of(frame: VideoFrame, scale: int = 1) -> VideoFrame:
+            return crop(frame, top * scale, 0, (bottom - top) * scale, frame.layout.width)
+
         references = tuple(cut(slice(top, bottom)) for cut in self._references)
-        snapshot, scale = self._whole.snapshot, self._scale
-        snapshot = snapshot and crop(snapshot, top * scale, 0, (bottom - top) * scale, snapshot.layout.width)
+        low, snapshot = rows_of(self._whole.low), self._whole.snapshot
+        if snapshot:
+            snapshot = replace(
+                snapshot, frame=rows_of(snapshot.frame, self._scale), baseline=rows_of(snapshot.baseline)
+            )
         return replace(self._whole, low=low, references=references, snapshot=snapshot), start - top
 
 

@@ -20,7 +20,7 @@ from upsight_sink.sr.neural.reference.aligner import AlignedReference, Reference
 from upsight_sink.sr.neural.reference.contradiction import texture_of, trust
 from upsight_sink.sr.neural.reference.transfer import blend
 from upsight_sink.sr.neural.snapshot.fusion import Fusion
-from upsight_sink.sr.neural.snapshot.tracking import Snapshot
+from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
 from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, load_kernels
 from upsight_sink.sr.runtime.workers import Workers
 
@@ -37,7 +37,7 @@ class Neural(Method):
         self._mixed: Planes | None = None
         self._flow: Flow | None = None
         self._fusion = Fusion(workers)
-        self._snapshot: Snapshot | None = None
+        self._snapshot: TrackedSnapshot | None = None
         self._snapshot_weight: Planes | None = None
         self._measurement: Measurement | None = None
         # Now, or the first frame with history or a reference would wait for a file.
@@ -111,7 +111,7 @@ class Neural(Method):
         chroma: Planes | None,
     ) -> None:
         if observation.snapshot:
-            self._snapshot = Snapshot(observation.snapshot, frame, observation.level, observation.degradation)
+            self._snapshot = TrackedSnapshot(observation.snapshot, observation.level, observation.degradation)
         self._snapshot_weight = None
         if self._snapshot is None:
             return

@@ -30,7 +30,7 @@ from upsight_sink.sr.neural.planes import (
 )
 from upsight_sink.sr.neural.reference.contradiction import texture_of, trust
 from upsight_sink.sr.neural.reference.transfer import agreement, warp
-from upsight_sink.sr.neural.snapshot.tracking import Snapshot
+from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, magnitude, square_root
 from upsight_sink.sr.runtime.workers import Workers
@@ -63,7 +63,7 @@ class Fusion:
 
     def compare(
         self,
-        snapshot: Snapshot,
+        snapshot: TrackedSnapshot,
         frame: Planes,
         inputs: NetworkInput,
         degradation: Degradation,
@@ -111,7 +111,7 @@ class Fusion:
         return weights[:1]
 
     def fuse_chroma(
-        self, snapshot: Snapshot, frame: Planes, flow: Flow, weight: Planes, restored: Planes
+        self, snapshot: TrackedSnapshot, frame: Planes, flow: Flow, weight: Planes, restored: Planes
     ) -> None:
         """`restored` holds the phases of both chromas, which for 4:2:0 are of half the size."""
         scratch, workers, chroma = self._scratch, self._workers, frame[1:]

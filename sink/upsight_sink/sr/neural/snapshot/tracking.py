@@ -2,32 +2,38 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
-from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Flow, Planes
+from upsight_sink.sr.formats import like_output
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.flow.kernels import NO_AFFINE, SearchImage, with_border
 from upsight_sink.sr.neural.flow.pyramid import Level, neighbours
 from upsight_sink.sr.neural.planes import Scratch, interior
 from upsight_sink.sr.neural.reference.matching import blurred_for
 from upsight_sink.sr.runtime.workers import Workers
+from upsight_sink.sr.snapshot import Snapshot
 
 _COARSEST = 1500
 _FIRST_STEPS = np.array([(2, 0), (-2, 0), (0, 2), (0, -2)])
 # Resampling costs the snapshot its finest detail, so motion must explain clearly more than standing still.
 _FAVOUR = 0.85
+# Grey levels, beyond the local contrast, that neither a codec nor a scaler explains.
+_PLAIN_CHANGE = 6
 
 
-class Snapshot:
-    def __init__(self, snapshot: VideoFrame, frame: Planes, level: float, degradation: Degradation) -> None:
-        """`snapshot` is of the output's size and kind, and `frame` is the LR frame of the same instant."""
+class TrackedSnapshot:
+    def __init__(self, snapshot: Snapshot, level: float, degradation: Degradation) -> None:
         scale, unit = float(degradation.scale), max(level, 1)
-        luma, *chroma = interior(split(snapshot, Scratch(), unit))
-        (low_luma, *low_chroma), gain = interior(frame) * (level / unit), unit / level
-        if snapshot.layout.format == "yuv420p":
+        luma, *chroma = interior(split(snapshot.frame, Scratch(), unit))
+        baseline, gain = split(snapshot.baseline, Scratch(), unit), unit / level
+        if not snapshot.is_same_instant:
+            _correct(baseline, snapshot, unit)
+        low_luma, *low_chroma = interior(baseline)
+        if snapshot.frame.layout.format == "yuv420p":
             chroma, low_chroma = ([plane[::2, ::2] for plane in planes] for planes in (chroma, low_chroma))
         # A camera's two streams seldom have quite the same exposure and white balance.
         self.luma = SearchImage(_stored(luma), scale, gain * float((low_luma.mean() + 1) / (luma.mean() + 1)))
@@ -57,6 +63,17 @@ class Snapshot:
         assert flow is not None
         flow[:] = level.smooth("smoothed", level.refine("refined", flow, 3))
         return level.choose("final", [still, neighbours(flow)], 3)
+
+
+def _correct(baseline: Planes, snapshot: Snapshot, unit: float) -> None:
+    """Where the snapshot plainly shows something else, such as a passer-by, it is its own baseline."""
+    shrunk = split(like_output(snapshot.frame, snapshot.baseline, 1), Scratch(), unit)
+    shrunk[0] *= (baseline[0].mean() + 1) / (shrunk[0].mean() + 1)
+    shrunk[1:] += (baseline[1:] - shrunk[1:]).mean((1, 2), keepdims=True)
+    difference = cv2.blur(np.abs(shrunk - baseline).max(0), (3, 3))
+    usual = cv2.blur(np.abs(shrunk[0] - cv2.blur(shrunk[0], (5, 5))), (5, 5)) + _PLAIN_CHANGE
+    is_changed = cv2.dilate((difference > usual).astype(np.uint8), np.ones((5, 5)))
+    np.copyto(baseline, shrunk, where=is_changed.astype(bool))
 
 
 def _stored(plane: Image) -> Image:
