@@ -36,11 +36,12 @@ from upsight_sink.sr.neural.preset import LIVE
 from upsight_sink.sr.neural.reference.aligner import ReferenceAligner
 from upsight_sink.sr.neural.reference.transfer import with_candidates
 from upsight_sink.sr.neural.snapshot.fusion import Fusion
-from upsight_sink.sr.neural.snapshot.tracking import Snapshot
+from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
 from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, gate_conditioning
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.runtime.device import CPU
 from upsight_sink.sr.runtime.workers import Workers
+from upsight_sink.sr.snapshot import Snapshot
 
 CROP = 40
 _VIDEO_SIDE = 64
@@ -265,7 +266,9 @@ def snapshot_example(rng: np.random.Generator, footage: Footage, scale: int) -> 
     for frame in frames:
         planes = split(frame, scratch)
         inputs = network_input(*denoiser.merge(planes, observation.noise), observation, scratch, WORKERS)
-        snapshot = snapshot or Snapshot(VideoFrame.of(sharp), planes, 1.0, observation.degradation)
+        snapshot = snapshot or TrackedSnapshot(
+            Snapshot(VideoFrame.of(sharp), frame), 1.0, observation.degradation
+        )
         if frame is not frames[-1]:
             snapshot.track(inputs.luma, inputs.noise.luma, scratch, WORKERS)
     restored = Inference(scale, WORKERS, CPU).infer(LIVE.single(denoiser.has_merged), inputs, ())

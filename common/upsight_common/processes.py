@@ -114,6 +114,10 @@ class ProcessGroup:
                 for child in stage:
                     child.join(asked)
 
+    def failure_of(self, task: Task) -> str | None:
+        """Why its last process failed."""
+        return next(child.failure for stage in self._stages for child in stage if child.task is task)
+
     def stop(self) -> None:
         """Safe from any thread and in a signal handler."""
         self._stopping = True
@@ -121,12 +125,12 @@ class ProcessGroup:
 
 class _Child:
     def __init__(self, task: Task, json_logs: bool, hang_seconds: float) -> None:
-        self._task, self._json_logs, self._hang_seconds = task, json_logs, hang_seconds
+        self.task, self._json_logs, self._hang_seconds = task, json_logs, hang_seconds
         self.pipe: Connection | None = None
         """Open for as long as both ends live."""
         self.is_finished = False
         self._process: BaseProcess | None = None
-        self._failure: str | None = None
+        self.failure: str | None = None
         self._is_failing = False
         self._due, self._pause = 0.0, FIRST_PAUSE
         self._started, self._deadline = 0.0, math.inf
@@ -139,7 +143,7 @@ class _Child:
         elif not self._listen(0):
             ending = self._release()
             if not self.is_finished:
-                self._retry(self._failure or ending)
+                self._retry(self.failure or ending)
         elif time.monotonic() > self._deadline:
             self.send_signal(signal.SIGKILL)
             self._release()
@@ -152,22 +156,22 @@ class _Child:
                 os.kill(self._process.pid, number)
 
     def join(self, asked: float) -> None:
-        deadline = asked + self._task.stop_seconds
+        deadline = asked + self.task.stop_seconds
         while self.pipe and time.monotonic() < deadline and self._listen(deadline - time.monotonic()):
             pass
         if self.pipe:
             if time.monotonic() >= deadline:
-                self._failure = f"killed, since it had not stopped after {self._task.stop_seconds:g} s"
+                self.failure = f"killed, since it had not stopped after {self.task.stop_seconds:g} s"
                 self.send_signal(signal.SIGKILL)
             self._release()
-            if self._failure:
-                log.warning("%s: %s", self._task.name, self._failure)
+            if self.failure:
+                log.warning("%s: %s", self.task.name, self.failure)
 
     def _start(self) -> None:
-        self._started, self._deadline, self._failure = time.monotonic(), math.inf, None
+        self._started, self._deadline, self.failure = time.monotonic(), math.inf, None
         try:
             ours, theirs = multiprocessing.Pipe()
-            task, level = self._task, logging.WARNING if self._is_failing else logging.INFO
+            task, level = self.task, logging.WARNING if self._is_failing else logging.INFO
             arguments = task.name, task.run, theirs, self._json_logs, level, self._hang_seconds
             process = _Process(target=_main, args=arguments)
             with theirs:
@@ -193,15 +197,15 @@ class _Child:
         if kind == "alive":
             self._deadline = time.monotonic() + self._hang_seconds
         elif kind == "failed":
-            self._failure = problem
+            self.failure = problem
         elif kind == "finished":
             self.is_finished = True
-            self._task.on_problem(problem)
+            self.task.on_problem(problem)
         else:
             if self._is_failing and problem is None:
-                log.info("%s: working again", self._task.name)
+                log.info("%s: working again", self.task.name)
                 self._is_failing = False
-            self._task.on_problem(problem)
+            self.task.on_problem(problem)
 
     def _release(self) -> str:
         """Let go of a process that is ending, and say how it did."""
@@ -221,8 +225,8 @@ class _Child:
         if now - self._started > LONGEST_PAUSE:
             self._pause = FIRST_PAUSE
             self._warnings.forget()
-        self._warnings.warn(problem, f"{self._task.name}: {problem}; trying again")
-        self._task.on_problem(problem)
+        self._warnings.warn(problem, f"{self.task.name}: {problem}; trying again")
+        self.task.on_problem(problem)
         self._is_failing, self._due, self._pause = (
             True,
             now + self._pause,

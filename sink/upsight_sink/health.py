@@ -41,6 +41,8 @@ class Health:
             published = stream.published - self._published
             if published + dropped.total() >= LEAST_FRAMES:
                 unpaired = stream.unpaired - self._unpaired
+                if stream.is_local:
+                    dropped["overload"] += dropped.pop("slow_uplink", 0) + dropped.pop("late", 0)
                 self._lasting = _dropping(dropped, published) or _unpaired(unpaired, published, streams)
                 self._note(now)
         return stream.failure or self._lasting or stream.remark

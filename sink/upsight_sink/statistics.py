@@ -21,6 +21,8 @@ class Stream:
     history: PacketHistory = field(default_factory=lambda: PacketHistory(256, 16 << 20))
     connected: bool = False
     """Whether it has a node, which may yet send nothing."""
+    is_local: bool = False
+    """Whether its camera is the site's own, and so has no link that could be slow."""
     online: bool = False
     failure: str | None = None
     """Why its frames are not being restored."""

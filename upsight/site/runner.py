@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from upsight_common.errors import UpsightError
 from upsight_common.processes import Parent, ProcessGroup, Task
 from upsight_common.recording.recorder import Recorder
 from upsight_common.recording.settings import RecordSettings
@@ -59,6 +60,8 @@ def run_site(sink: "Sink", settings: "SiteSettings", config: Path | None, json_l
         finally:
             stop()
             thread.join()
+    if any(map(group.failure_of, recorders)):
+        raise UpsightError("the recorder has failed; the log says why")
 
 
 def _recorder_task(settings: RecordSettings, sink: Address, config: Path) -> Task:

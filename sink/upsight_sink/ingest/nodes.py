@@ -162,6 +162,7 @@ class NodeServer:
         if stream.received:
             feed.periods.append(session.heard - stream.last_arrival)
         stream.received, stream.last_arrival = stream.received + 1, session.heard
+        stream.is_local = peer.connection.is_private
         stream.sent = packet.codec, packet.layout
         if session.clock.offset is not None:
             stream.clock_offset, stream.round_trip = session.wall_offset, session.clock.round_trip

@@ -1,6 +1,7 @@
 """The way of one frame through `live` and `best`."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 
 from upsight_common.images import Image, quantize
@@ -48,8 +49,9 @@ class Neural(Method):
         return self._estimator.estimate(low, level)
 
     def refine(self, observation: Observation) -> Observation:
-        if observation.snapshot:
-            self._measurement = self._measured_by_snapshot(observation, observation.snapshot)
+        if (snapshot := observation.snapshot) and snapshot.is_same_instant:
+            then = replace(observation, low=snapshot.baseline)
+            self._measurement = self._measured_by_snapshot(then, snapshot.frame)
         elif observation.references and not self._measurement:
             self._measurement = self._measured_by_references(observation)
         return self._measurement.applied_to(observation) if self._measurement else observation
