@@ -2,6 +2,8 @@ import pytest
 
 from harness.ray_cluster import UNAVAILABLE, RayCluster
 
+TELLING = {"RAY_preload_python_modules": "tests.cluster.methods"}
+
 
 @pytest.fixture
 def machines(network):

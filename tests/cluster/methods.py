@@ -10,7 +10,6 @@ from upsight_sink.sr.bicubic import Bicubic
 from upsight_sink.sr.method import METHODS
 
 METHODS["telling"] = "tests.cluster.methods:Telling"
-TELLING = {"RAY_preload_python_modules": "tests.cluster.methods"}
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.images import noise_image
 from harness.network import PATIENCE, wait_until
-from tests.cluster.methods import TELLING
+from tests.cluster.conftest import TELLING
 from tests.recording.footage import rig, save
 from tests.scenes import blotches
 from upsight_common.degradation import Degradation

@@ -10,7 +10,7 @@ import pytest
 
 from harness.images import noise_image
 from harness.network import PATIENCE, receive_until, wait_until
-from tests.cluster.methods import TELLING
+from tests.cluster.conftest import TELLING
 from tests.scenes import camera, photograph, room
 from upsight_common.calibration import native
 from upsight_common.degradation import Degradation

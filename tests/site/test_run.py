@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import socket
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pytest
 import upsight
 from harness.http_sink import HttpSink, basic
 from harness.images import noise_image
-from harness.network import PATIENCE, ROOT, wait_until
+from harness.network import PATIENCE, ROOT, receive_until, wait_until
 from tests.clips import ffmpeg
 from tests.ip_cameras import LOGIN, rtsp_camera
 from upsight.demo.network import free_addresses
@@ -84,6 +85,23 @@ def test_the_readmes_file_plays_three_cameras_in_ffmpeg_and_records_under_its_li
     assert 0 < sum(file.stat().st_size for file in tmp_path.glob("recordings/*.mcap")) <= limit
     assert Recording(tmp_path / "recordings").counts.keys() == channels.keys()
     assert not re.search("hunter2|Traceback", site.sink.log)
+
+
+def test_a_stalled_sink_costs_its_own_cameras_recording_nothing(network, write, tmp_path):
+    with rtsp_camera("red") as port:
+        camera = f'[cameras.door]\nsource = "rtsp://{LOGIN}@127.0.0.1:{port}/door"\n'
+        site = Site(network, write(f'method = "bicubic"\n{camera}[record]\nfolder = "recordings"'))
+        site.await_frames("door")
+        site.sink.wait_for("recording to")
+        site.sink.popen.send_signal(signal.SIGSTOP)
+        time.sleep(3)
+        site.sink.popen.send_signal(signal.SIGCONT)
+        receive_until(network.subscriber("door"), lambda frame: frame.age < 1)
+        assert site.sink.stop(signal.SIGTERM) == 0
+    sequences = [frame.sequence for frame in Recording(tmp_path / "recordings").frames(["door"])]
+    assert len(sequences) > 30
+    assert sequences == list(range(sequences[0], sequences[-1] + 1))
+    assert "does not fit" not in site.sink.log
 
 
 def test_failures_are_told_and_retried_and_touch_no_other_camera(network, write, tmp_path):

@@ -32,6 +32,7 @@ _BASE_SECONDS, _STANDING_SECONDS, _BUSY_SECONDS = 30.0, 0.3, 0.5
 _CONFIRM_SECONDS, _NEW_PATH_SECONDS = 0.1, 1.0
 _CREDIT_SECONDS, _STALL_SECONDS = 0.3, 0.35
 _THIN_RATE = 3e5
+_IPC_BITS = 1e8
 _STILL_GAIN, _CALM_SECONDS = 1.3, 1.0
 """Stills cannot grow with the estimate, so it learns from sending more of them while no queue forms."""
 
@@ -90,8 +91,9 @@ class _Congestion:
 
 
 class CongestionControl:
-    def __init__(self, ceiling: float | None = None) -> None:
-        self.ceiling = ceiling or math.inf
+    def __init__(self, ceiling: float | None = None, is_ipc: bool = False) -> None:
+        """`is_ipc`: there is no link, so a delay is a busy peer, and fewer bits would not help it."""
+        self.ceiling, self._is_ipc = ceiling or math.inf, is_ipc
         # Whoever sets a ceiling has a link that carries it.
         self._estimate = max(FIRST_RATE, 2 * (ceiling or 0))
         self._full_at: float | None = None
@@ -150,7 +152,8 @@ class CongestionControl:
 
     def wait(self, now: float, is_video: bool, least_window: int = LEAST_WINDOW) -> float:
         """Seconds until the next frame may go; infinite if that takes an acknowledgement."""
-        if self.in_flight < least_window:
+        may_queue = self._is_ipc and is_video and self._bits_in_flight < _IPC_BITS
+        if self.in_flight < (MOST_WINDOW if may_queue else least_window):
             return self.over_ceiling(now)
         rate, round_trip = self.link_rate, self._round_trip.value or 0.0
         self._is_probing = not is_video and now - self._last_queued > _CALM_SECONDS
@@ -219,7 +222,7 @@ class CongestionControl:
         self._queue = standing - max(base, self._empty_delay + self._period / 2)
         if self._queue > self._threshold() / 2:
             self._last_queued = now
-        if self._queue > self._threshold():
+        if self._queue > self._threshold() and not self._is_ipc:
             self._slow_down(arrival, sent, now)
         else:
             self._congestion = None

@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 
 PATIENCE, MOST_PATIENCE = 2.0, 32.0
 """Seconds of silence after which a connection counts as dead."""
-RECORDER_PATIENCE = 15.0
-"""The frames that wait for a recorder go with its connection, so it sits out a stall."""
+LONG_PATIENCE = 15.0
+"""A stall is sat out by a recorder, whose frames go with its connection, and where no link could be dead."""
 PAUSE = 0.25
 
 
@@ -153,7 +153,9 @@ class Dialer:
 
     def _converse(self, socket: zmq.Socket[bytes], events: zmq.Socket[bytes]) -> None:
         started = time.monotonic()
-        session, poller = Session(started, self._ceiling), self._poller(socket, events)
+        is_ipc = self._target.address.endpoint.startswith("ipc:")
+        session, poller = Session(started, self._ceiling, is_ipc), self._poller(socket, events)
+        least_patience = LONG_PATIENCE if is_ipc or self._hello.complete else 0
         welcome = False
 
         def say(message: wire.Message | Padding) -> None:
@@ -161,7 +163,7 @@ class Dialer:
 
         say(self._hello)
         while True:
-            deadline = session.heard + max(self._patience, RECORDER_PATIENCE * self._hello.complete)
+            deadline = session.heard + max(self._patience, least_patience)
             ready = self._wait(
                 poller, min(deadline, session.next_beat(), self._client.next_turn(session)) - time.monotonic()
             )

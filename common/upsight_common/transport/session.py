@@ -35,9 +35,9 @@ def link_bits(sizes: Sequence[int]) -> int:
 class Session:
     """It begins and ends with its connection, so no count survives that the other end has forgotten."""
 
-    def __init__(self, now: float, ceiling: float | None = None) -> None:
+    def __init__(self, now: float, ceiling: float | None = None, is_ipc: bool = False) -> None:
         self.clock = PeerClock()
-        self.control = CongestionControl(ceiling)
+        self.control = CongestionControl(ceiling, is_ipc)
         self.wall_offset = 0.0
         """The peer's Unix time minus ours."""
         self.heard = now
