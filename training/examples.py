@@ -97,7 +97,7 @@ def _denoiser(rng: np.random.Generator, camera: Camera, truth: Image) -> Tempora
 def observe(
     rng: np.random.Generator, camera: Camera, truth: Image, video: float = 0.35
 ) -> tuple[Image, Image, Noise]:
-    """(planes, doubt, noise) of a frame. The share `video` of noisy ones is merged with earlier frames."""
+    """(planes, noise map, noise) of a frame. The share `video` of noisy ones is merged with earlier ones."""
     is_video = camera.noise.luma >= LEAST_NOISE and rng.random() < video
     denoiser = _denoiser(rng, camera, truth) if is_video else TemporalDenoiser(WORKERS)
     return denoiser.merge(

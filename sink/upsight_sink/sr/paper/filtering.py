@@ -169,8 +169,8 @@ def _shrink(
         kept += gain
         for member in range(GROUP):
             put(coefficients, member, component, gain * get(coefficients, member, component))
-    doubt = 1.0 + shrinkage.sparsity * kept
-    put(weights, 0, 0, 1.0 / (doubt * doubt))
+    spread = 1.0 + shrinkage.sparsity * kept
+    put(weights, 0, 0, 1.0 / (spread * spread))
 
 
 @kernel

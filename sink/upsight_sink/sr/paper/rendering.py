@@ -21,7 +21,7 @@ _LONGEST_SIDE = 32766  # Of cv2.remap.
 class VirtualView(NamedTuple):
     image: Image
     """V^v, at output resolution. Where the reference shows nothing, it holds the interpolated view."""
-    seen: Image
+    visibility: Image
     """For each low pixel, the share of it that the reference shows."""
     depth_gap: Image
     """For each low pixel, |D - D^v| in output pixels of parallax; zero if there is no depth."""
@@ -52,23 +52,23 @@ def render(
     visible &= unoccluded.repeat(degradation.scale, 0).repeat(degradation.scale, 1)
     hidden = ~visible
     np.copyto(places, 0, where=hidden)
-    seen = cv2.resize(visible.astype(np.float32), low.shape[::-1], interpolation=cv2.INTER_AREA)
+    visibility = cv2.resize(visible.astype(np.float32), low.shape[::-1], interpolation=cv2.INTER_AREA)
 
     def warp(interpolation: int) -> Image:
         image = cv2.remap(plane, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE)
         np.copyto(image, interpolated, where=hidden)
         error = low - degradation.sample(image)
-        trust = seen * _inliers(error, 10)
+        trust = visibility * _inliers(error, 10)
         image += enlarge(smooth(error * trust, 3.5) / (smooth(trust, 3.5) + 1e-3), degradation.scale)
         np.copyto(image, interpolated, where=hidden)
         return image
 
-    plane = _expose(plane, degradation.sample(cv2.remap(plane, x, y, cv2.INTER_LINEAR)), low, seen)
+    plane = _expose(plane, degradation.sample(cv2.remap(plane, x, y, cv2.INTER_LINEAR)), low, visibility)
     for _ in range(refinements):
-        steps = _misalignment(degradation.sample(warp(cv2.INTER_LINEAR)), low, seen)
+        steps = _misalignment(degradation.sample(warp(cv2.INTER_LINEAR)), low, visibility)
         for coordinate, step in zip(places, steps, strict=True):
             coordinate += enlarge(step * degradation.scale, degradation.scale)
-    return VirtualView(warp(cv2.INTER_CUBIC), seen, depth_gap)
+    return VirtualView(warp(cv2.INTER_CUBIC), visibility, depth_gap)
 
 
 def _enlarge_flow(step: Image, scale: int) -> Flow:
@@ -93,9 +93,9 @@ def _match(low: Image, plane: Image, degradation: Degradation) -> Image:
     return steps
 
 
-def _expose(plane: Image, sampled: Image, low: Image, seen: Image) -> Image:
+def _expose(plane: Image, sampled: Image, low: Image, visibility: Image) -> Image:
     """`plane` under the gain and offset that give `sampled` the mean and contrast of `low`."""
-    whole = cv2.erode((seen > 0.99).astype(np.uint8), np.ones((3, 3), np.uint8))
+    whole = cv2.erode((visibility > 0.99).astype(np.uint8), np.ones((3, 3), np.uint8))
     (own_mean, own_spread), (mean, spread) = (
         (figure.item() for figure in cv2.meanStdDev(view, mask=whole)) for view in (low, sampled)
     )
@@ -104,11 +104,11 @@ def _expose(plane: Image, sampled: Image, low: Image, seen: Image) -> Image:
     return exposed
 
 
-def _misalignment(sampled: Image, low: Image, seen: Image) -> tuple[Image, Image]:
+def _misalignment(sampled: Image, low: Image, visibility: Image) -> tuple[Image, Image]:
     """One damped Lucas-Kanade step, in low pixels: neither calibration nor depth is exact to a pixel."""
     error, both = low - sampled, low + sampled
     across, down = (cv2.Sobel(both, -1, *axes, ksize=1, scale=0.25) for axes in ((1, 0), (0, 1)))
-    trust = seen * _inliers(error, 4.5)
+    trust = visibility * _inliers(error, 4.5)
     xx, xy, yy, xe, ye = (
         smooth(trust * first * second, 5)
         for first, second in ((across, across), (across, down), (down, down), (across, error), (down, error))

@@ -22,7 +22,7 @@ def similarity_mask(
     colour = np.abs(degradation.sample(virtual.image) - low)
     mean_sad = cv2.blur(colour + depth_weight * np.minimum(virtual.depth_gap, _WIDEST_GAP), (BLOCK, BLOCK))
     threshold = 3.3 + 0.4 * noise + 0.3 * contrast(low)
-    mask: Image = ((mean_sad < threshold) & (virtual.seen > 0.6)).astype(np.float32)
+    mask: Image = ((mean_sad < threshold) & (virtual.visibility > 0.6)).astype(np.float32)
     return mask
 
 
