@@ -170,7 +170,7 @@ RECIPES = {
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),
     "chroma": _chroma(width=16, depth=3, reuse=16, steps=24_000, rate=2e-3),
-    "snapshot": _snapshot(width=16, depth=3, reuse=12, steps=8_000, rate=3e-3, batch=12),
+    "snapshot": _snapshot(width=16, depth=3, reuse=12, steps=3_000, rate=3e-3, batch=12),
     "gate": _gate(width=8, depth=3, reuse=16, steps=24_000, rate=2e-3, batch=8),
     "optics": _optics(width=24, depth=5, reuse=2, steps=5_000, rate=1.5e-3, batch=12, crop=TILE),
     "camera": _camera(width=24, depth=5, reuse=3, steps=14_000, rate=2e-3, batch=32, crop=TILE),
