@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 SHRINK_QP, ENLARGE_QP = 42, 31
 """Above the first, half the size looks better once it is restored. It needs a QP that is about 9 lower."""
+QUARTER_SHRINK_QP, QUARTER_ENLARGE_QP = 50, 35
+"""The same between half the size and a quarter, which loses so much that it is only the last resort."""
 URGENT_QP = 7
 """This far past either, the size changes at once, and not only when that has lasted."""
 SETTLE_SECONDS = 2.0
@@ -63,7 +65,7 @@ class AdaptiveEncoder:
             self._adapt(self._encoder, budget)
         packet = self._encode(frame, budget)
         # Only a key frame shows how hard a new scene is to code.
-        while is_first and self._qp(budget) > SHRINK_QP and self._can_shrink():
+        while is_first and self._qp(budget) > self._thresholds()[0] and self._can_shrink():
             self._resize(2 * self._shrink)
             packet = self._encode(frame, budget)
         self._number += 1
@@ -81,8 +83,9 @@ class AdaptiveEncoder:
         self._usual_qp += (qp - self._usual_qp) * weight
         self._seconds += budget.period
         is_settled = self._seconds > SETTLE_SECONDS
-        is_coarse = qp > SHRINK_QP + URGENT_QP or (is_settled and min(qp, self._usual_qp) > SHRINK_QP)
-        is_fine = qp < ENLARGE_QP - URGENT_QP or (is_settled and max(qp, self._usual_qp) < ENLARGE_QP)
+        coarse, fine = self._thresholds()
+        is_coarse = qp > coarse + URGENT_QP or (is_settled and min(qp, self._usual_qp) > coarse)
+        is_fine = qp < fine - URGENT_QP or (is_settled and max(qp, self._usual_qp) < fine)
         # A new size would throw away a sharp background that costs nothing to keep.
         if is_coarse and self._can_shrink() and not encoder.keeps_detail():
             self._resize(2 * self._shrink)
@@ -147,6 +150,13 @@ class AdaptiveEncoder:
         layout = self._settings.layout
         bits_a_pixel = budget.bitrate * budget.period / (layout.width * layout.height)
         return SHRINK_QP - 4.5 * math.log2(bits_a_pixel / 0.02)
+
+    def _thresholds(self) -> tuple[float, float]:
+        """The QPs at which to shrink and to enlarge."""
+        return (
+            QUARTER_SHRINK_QP if self._shrink > 1 else SHRINK_QP,
+            QUARTER_ENLARGE_QP if self._shrink > 2 else ENLARGE_QP,
+        )
 
     def _can_shrink(self) -> bool:
         assert self._layout is not None

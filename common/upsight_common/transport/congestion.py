@@ -54,15 +54,15 @@ class LeakyBucket:
     """How many bits were sent ahead of a rate. Time that was left unused earns a little credit."""
 
     def __init__(self) -> None:
-        self._bits, self._since = 0.0, math.inf
+        self.bits, self._since = 0.0, math.inf
 
     def level(self, rate: float, now: float) -> float:
-        self._bits = max(self._bits - rate * max(0.0, now - self._since), -rate * _CREDIT_SECONDS)
+        self.bits = max(self.bits - rate * max(0.0, now - self._since), -rate * _CREDIT_SECONDS)
         self._since = max(now, self._since) if self._since < math.inf else math.inf
-        return self._bits
+        return self.bits
 
     def add(self, bits: float, rate: float, now: float, most: float = math.inf) -> None:
-        self._bits, self._since = min(self.level(rate, now) + bits, most), now
+        self.bits, self._since = min(self.level(rate, now) + bits, most), now
 
     def spare_rate(self, rate: float, now: float) -> float:
         return max(rate - self.level(rate, now) / REPAY_SECONDS, rate / 3)
@@ -137,7 +137,10 @@ class CongestionControl:
 
     @property
     def most_frame_bits(self) -> float:
-        return min(self.link_rate * FRAME_SECONDS, 0.8 * self.ceiling * CEILING_SECONDS)
+        """So few that the next frame need not wait for the ceiling."""
+        allowance = self.ceiling * CEILING_SECONDS
+        room = min(max(allowance - self._allowance.bits, 0.3 * allowance), 0.8 * allowance)
+        return min(self.link_rate * FRAME_SECONDS, room)
 
     def spare_rate(self, now: float) -> float:
         """What the next frames may take, after making up for the last ones."""
