@@ -109,10 +109,6 @@ class Packetizer:
         check(packet := Packet(data, self._codec, self._layout, is_key, self._number))
         return packet
 
-    def await_key(self) -> None:
-        """A packet was lost or damaged."""
-        self._number = -1
-
     def _learn(self, unit: AccessUnit) -> None:
         self.parameter_sets |= unit.parameter_sets
         for width, height in (sequence.size for sequence in unit.sequences):
