@@ -20,8 +20,7 @@ from upsight_sink.sr.neural.reconstruction import reconstruct
 from upsight_sink.sr.neural.reference.aligner import AlignedReference, ReferenceAligner
 from upsight_sink.sr.neural.reference.contradiction import texture_of, trust
 from upsight_sink.sr.neural.reference.transfer import blend
-from upsight_sink.sr.neural.snapshot.fusion import Fusion
-from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
+from upsight_sink.sr.neural.snapshot.stage import SnapshotStage
 from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, load_kernels
 from upsight_sink.sr.runtime.workers import Workers
 
@@ -37,9 +36,7 @@ class Neural(Method):
         self._inference = Inference(scale, workers, device)
         self._mixed: Planes | None = None
         self._flow: Flow | None = None
-        self._fusion = Fusion(workers)
-        self._snapshot: TrackedSnapshot | None = None
-        self._snapshot_weight: Planes | None = None
+        self._snapshots = SnapshotStage(preset.thresholds.related, workers)
         self._measurement: Measurement | None = None
         # Now, or the first frame with history or a reference would wait for a file.
         for model in preset.still, preset.video, preset.mixed:
@@ -59,7 +56,8 @@ class Neural(Method):
     def reset(self) -> None:
         self._estimator.reset()
         self._flow = None
-        self._denoiser, self._measurement, self._snapshot = TemporalDenoiser(self.workers), None, None
+        self._denoiser, self._measurement = TemporalDenoiser(self.workers), None
+        self._snapshots.reset()
         for aligner in self._aligners.values():
             aligner.reset()
 
@@ -88,13 +86,14 @@ class Neural(Method):
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
         luma = self._restore_luma(inputs, aligned)
-        self._use_snapshot(observation, frame, inputs, luma, chroma)
+        if self._snapshots.apply(observation, frame, inputs, luma, chroma) and self.guidance == "single":
+            self.guidance = "snapshot"
         return luma, chroma
 
     def reference_use(self) -> Image | None:
         if self._mixed is not None:
             return quantize(use_of(self._mixed) * 255)
-        return None if self._snapshot_weight is None else quantize(interior(self._snapshot_weight)[0] * 255)
+        return self._snapshots.use()
 
     def reference_flow(self) -> Flow | None:
         return None if self._flow is None else interior(self._flow).copy()
@@ -103,28 +102,6 @@ class Neural(Method):
         return network_input(
             *denoiser.merge(frame, observation.noise), observation, self._scratch, self.workers
         )
-
-    def _use_snapshot(
-        self,
-        observation: Observation,
-        frame: Planes,
-        inputs: NetworkInput,
-        luma: Planes,
-        chroma: Planes | None,
-    ) -> None:
-        if observation.snapshot:
-            self._snapshot = TrackedSnapshot(observation.snapshot, observation.level, observation.degradation)
-        self._snapshot_weight = None
-        if self._snapshot is None:
-            return
-        comparison = self._fusion.compare(self._snapshot, frame, inputs, observation.degradation, luma)
-        if comparison.agreement < self._preset.thresholds.related:
-            return
-        self._snapshot_weight = weight = self._fusion.fuse_luma(comparison, inputs, luma)
-        if chroma is not None:
-            self._fusion.fuse_chroma(self._snapshot, frame, comparison.flow, weight, chroma)
-        if self.guidance == "single" and interior(weight)[0, ::8].mean() > self._preset.thresholds.related:
-            self.guidance = "snapshot"
 
     def _alone(self, observation: Observation) -> NetworkInput:
         """Without the earlier frames, which it leaves as they are."""
