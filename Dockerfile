@@ -1,4 +1,14 @@
 # docker buildx build --platform linux/amd64,linux/arm64 --tag upsight .
+#
+# Published ports need keys and a password. With V='-v upsight:/var/lib/upsight -v kernels:/var/cache/upsight':
+#
+#     docker run --rm $V upsight keys add door --address tcp://192.168.1.10:5551
+#     docker run --rm $V --entrypoint sh upsight -c 'umask 077; openssl rand -hex 16 > password'
+#     docker run -d --name upsight $V -p 127.0.0.1:5550:5550 -p 5551:5551 upsight \
+#         run site.toml --listen 'tcp://*:5551' --http '*:5550' --password-file password
+#     for file in door.key password; do docker cp upsight:/var/lib/upsight/$file .; done
+#
+# For a USB camera, add: --device /dev/video0 --group-add video
 
 FROM python:3.12-slim AS build
 WORKDIR /source

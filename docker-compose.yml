@@ -3,6 +3,7 @@
 #     docker compose up
 #     RIGHT_RATE=200kbit RIGHT_DELAY=75ms RIGHT_LOSS=2% docker compose up
 #
+# RIGHT, LEFT and NOISY each take _RATE, _DELAY and _LOSS. Delay and loss need the host's sch_netem, and are untested.
 # The console is at http://127.0.0.1:5550. Its password: docker compose exec sink cat /run/keys/sink/password
 
 x-service: &service

@@ -35,13 +35,15 @@ _AS_IN_A_FLAG = BeforeValidator(lambda pair: re.split("[,xX]", pair) if isinstan
 
 
 class NodeSettings(Settings):
-    name: Name | None = Field(default=None, description="Of the stream. By default the key's.")
+    name: Name | None = Field(default=None, description="The stream's name. By default the key's.")
     source: Annotated[str, AfterValidator(_file_beside_the_settings)] = Field(
         default="0",
         repr=False,
-        description="A camera index or address, a video file or a folder of images.",
+        description="A [camera or file](cameras.md#sources).",
     )
-    sink: Endpoint | None = Field(default=None, description="By default the key's, or tcp://127.0.0.1:5551.")
+    sink: Endpoint | None = Field(
+        default=None, description="Its address: the key's, or tcp://127.0.0.1:5551."
+    )
     key: FilePath | None = Field(
         default=None, description="From `upsight keys add`, for a sink on another machine."
     )
@@ -49,18 +51,20 @@ class NodeSettings(Settings):
         default="low",
         description="low is enhanced; high is a reference for other streams; both sends the two.",
     )
-    shrink: int | None = Field(default=None, ge=2, le=4, description="Always send this many times smaller.")
+    shrink: int | None = Field(
+        default=None, ge=2, le=4, description="Downscale by this factor before sending."
+    )
     blur: float | None = Field(
         default=None,
         ge=0,
         le=100,
-        description="In output pixels. With shrink it is applied, by default shrink / 2.",
+        description="The camera's blur in output pixels. With shrink it is applied, by default shrink / 2.",
     )
     rate: float | None = Field(
         default=None, gt=0, le=1000, description="Frames a second. By default the source's."
     )
     size: Annotated[tuple[PositiveInt, PositiveInt], _AS_IN_A_FLAG] | None = Field(
-        default=None, description="[width, height] of the source."
+        default=None, description="The [width, height] to ask of a local camera."
     )
     low_size: Annotated[tuple[PositiveInt, PositiveInt], _AS_IN_A_FLAG] | None = Field(
         default=None, description="[width, height] of a small stream that the camera's hardware makes."
@@ -81,7 +85,9 @@ class NodeSettings(Settings):
     bitrate: Annotated[float, BeforeValidator(read_bitrate)] | None = Field(
         default=None, description='A ceiling in bits a second, such as 300000, "300k" or "2M".'
     )
-    quality: int | None = Field(default=None, ge=1, le=100, description="Of JPEG, which it chooses.")
+    quality: int | None = Field(
+        default=None, ge=1, le=100, description="JPEG quality. Setting it selects JPEG."
+    )
     snapshots: float | None = Field(
         default=None,
         ge=0.1,

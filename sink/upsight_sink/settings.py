@@ -70,16 +70,19 @@ class Restoration(Table):
     )
     scale: Scale | None = Field(
         default=None,
-        description="By default what the node declares, or what its reference implies, or 2.",
+        description="The upscaling factor. By default the node's, or what a reference implies, or 2.",
     )
     blur: float | None = Field(
         default=None,
         ge=0,
         le=100,
-        description="In output pixels. By default what the node declares, or estimated.",
+        description="The camera's blur in output pixels. By default the node's, or estimated.",
     )
     noise: float | None = Field(
-        default=None, ge=0, le=MOST_NOISE, description="In grey levels. By default estimated."
+        default=None,
+        ge=0,
+        le=MOST_NOISE,
+        description="The camera's noise in grey levels. By default estimated.",
     )
 
     device: str = Field(default=CPU, description="Where the networks run: cpu, cuda or cuda:N.")
@@ -94,10 +97,10 @@ class Restoration(Table):
 
 class StreamSettings(Restoration):
     references: Annotated[tuple[Name, ...], ONE_OR_MORE] = Field(
-        default=(), max_length=2, description="The streams whose references guide this one."
+        default=(), max_length=2, description="One or two streams that lend detail to this one."
     )
     calibration: Annotated[tuple[FilePath, ...], ONE_OR_MORE] = Field(
-        default=(), description="The rig's files."
+        default=(), description="The rig's calibration file, or a list."
     )
     calibration_unit: LengthUnit | None = Field(
         default=None, description="For a rig whose files state no unit."
@@ -105,7 +108,7 @@ class StreamSettings(Restoration):
     cameras: tuple[str, ...] = Field(
         default=(), description="In the rig: this stream's camera, then each reference's. By default 0, 1, 2."
     )
-    output_bitrate: Bitrate | None = Field(default=None, description="In place of the sink's own.")
+    output_bitrate: Bitrate | None = Field(default=None, description="Overrides the sink's.")
     push: bool = Field(default=True, description="Whether it goes to the server that `rtsp` names.")
 
     @model_validator(mode="after")
@@ -129,7 +132,7 @@ class SinkSettings(Restoration, Settings):
         default=None, description="Where stock ZeroMQ SUB sockets connect: a loopback or ipc address."
     )
     http: Annotated[str, AfterValidator(_http_address)] = Field(
-        default="127.0.0.1:5550", description="HOST:PORT of the console, MJPEG and metrics, or off."
+        default="127.0.0.1:5550", description="HOST:PORT of the console, video and metrics, or off."
     )
     password_file: FilePath | None = Field(
         default=None, description="Holds the password for HTTP, which any address but loopback needs."
@@ -139,11 +142,12 @@ class SinkSettings(Restoration, Settings):
         default=None, description="Its PEM key, unless that is in the same file."
     )
     rtsp: Annotated[SecretStr, AfterValidator(_rtsp_server)] | None = Field(
-        default=None, description="An [RTSP server](http.md#rtsp), to which each stream is pushed as /NAME."
+        default=None,
+        description="An [RTSP server](http.md#h264-and-rtsp), to which each stream is pushed as /NAME.",
     )
     output_bitrate: Bitrate | None = Field(
         default=None,
-        description="Of each stream's H.264 for MPEG-TS and RTSP. By default by its size: 2M at 1080p.",
+        description="The bitrate of each stream's H.264 for MPEG-TS and RTSP, such as 2M.",
     )
     keys: FilePath | None = Field(
         default=None, description="The folder of `upsight keys`, if not the default one."
@@ -153,7 +157,7 @@ class SinkSettings(Restoration, Settings):
         default=None,
         ge=1,
         le=1024,
-        description="Threads. By default one for each core; with Ray, up to 4 for each stream.",
+        description="Worker threads. By default one for each core; with Ray, up to 4 for each stream.",
     )
     ray: Annotated[str, AfterValidator(_ray_address)] | None = Field(
         default=None,

@@ -60,6 +60,16 @@ def calibrate(
     upsight calibrate images/left images/right --board 9x6 --square 25
 
     upsight calibrate 0 2 --names door,yard --square 25
+
+    Fix the board to something flat. Live cameras and videos give a view whenever all of them see the board
+    standing still in a new pose, so tilt it, and bring it to the edges of the image. Images are paired in
+    order, or by the last number in their names if the counts differ. The cameras may differ in resolution.
+
+    A ChArUco board may be partly hidden, and needs OpenCV 4.8. If a camera hangs upside down, use a
+    chessboard with one odd and one even side.
+
+    No rig is written from fewer than 5 views, from a board that was never tilted by 15 degrees, or with a
+    reprojection error above 0.3% of the image's longer side (at least 2 pixels).
     """
     from upsight_common.calibration import native
     from upsight_common.calibration.board import Board

@@ -26,6 +26,12 @@ def show(
     """Print the cameras in calibration files.
 
     upsight calibration show intrinsics.yml extrinsics.yml
+
+    The layout is told from the content of the files, which are text of up to 1 MB. Elsewhere, name a camera
+    as it is printed here, by the last part of that name, or by its number from 0.
+
+    With --json, each raw camera has name, fx, fy, cx, cy, position, unit, size, lens and distortion.
+    Positions are in the file's own world and unit.
     """
     from upsight_common.calibration.reading import read_rigs
 

@@ -28,6 +28,10 @@ def demo(
     """Run three simulated cameras, a sink and a subscriber on this machine, and score the result.
 
     upsight demo --seconds 10
+
+    The cameras pan over Middlebury's Motorcycle stereo pair. The stream right is a sharp reference, left is
+    restored with it at scale 2, and noisy alone at scale 3. PSNR is over all channels, at the subscriber;
+    bicubic gets the camera's frame uncompressed.
     """
     from upsight.demo.network import Network
 

@@ -33,6 +33,12 @@ def doctor(
     upsight doctor site.toml
 
     upsight doctor --source picamera --key door.key
+
+    Each line starts with ok, note or mend. The exit status is 1 if anything needs mending. Run it as the
+    service's user, and first stop any node that holds a local camera.
+
+    With a node's key, it fills the link for up to 6 s to measure its rate. A running node sends less
+    meanwhile.
     """
     flags = {"source": source, "sink": sink, "key": key and key.absolute(), "name": name}
     flags["certificate"] = certificate and certificate.absolute()

@@ -89,6 +89,12 @@ def enhance(
     upsight enhance incident.mcap -o incident.mp4 --method best --stream left --reference right
 
     upsight enhance night.mp4 -o sharp.mp4 --method best --ray head.lan:6379
+
+    An image becomes an image. A folder becomes a folder with the same names, or a video. A video or a
+    recording becomes a video, or a folder of 000001.png and so on, which must hold no numbered frames yet.
+
+    A reference or a depth map is one file for all frames, or has a frame for each, in order. With two
+    references, --cameras takes three names, and --disparity and --reference-depth are given twice.
     """
     from upsight_common.recording import is_recording
     from upsight_sink.offline.footage import open_footage

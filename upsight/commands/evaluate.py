@@ -68,6 +68,22 @@ def evaluate(
     """Degrade true images, restore them, and compare the methods by PSNR, SSIM and time.
 
     upsight evaluate photos/ --scale 3 --noise 10 --sheet crops.png
+
+    Noise and blur in the originals count as truth. A stereo scene is a folder with left, right and perhaps
+    disparity (each a file or a folder of frames), or a Middlebury folder; left is degraded, and right is its
+    reference. A scene that cannot be read, or has a side under 24 pixels, is left out, and the exit status is
+    1.
+
+    By default, each block of pixels is averaged, noise is added, video is coded by x264 (veryfast, 15 fps, a
+    GOP of 2 s), and the methods are told nothing. With --papers, a Gaussian blur is sampled at each block's
+    centre, and the methods are told the blur and the noise.
+
+    PSNR and SSIM (an 11x11 Gaussian window) cover all channels, without a border of --scale pixels. Time is
+    wall-clock, on all cores. Every scene counts the same in the mean.
+
+    The JSON holds the protocol; the mean, with psnr (null if exact), ssim and milliseconds for each method;
+    and the scenes, each with path, frames, guidance and methods. The sheet shows, for up to 40 scenes, the
+    place that loses the most detail.
     """
     from rich.console import Console
 

@@ -44,6 +44,9 @@ def export(
     upsight export recordings --stream door --from 14:30 --to 14:35 -o visitor.mp4
 
     upsight export recordings --stream door --from "yesterday 23:10" --duration 90s --enhanced -o sharp.mp4
+
+    Times are by the recorder's clock, and may name a zone, as in 14:30Z. Every frame keeps its true time: the
+    last frame stays during an outage, and only a break of over an hour is shortened.
     """
     from upsight_common.frames import Role
     from upsight_common.recording.export import Export

@@ -55,9 +55,7 @@ def node(
     bitrate: Annotated[
         str | None, typer.Option(metavar="RATE", help="A ceiling, such as 300k or 2M; by default the link's.")
     ] = None,
-    quality: Annotated[
-        int | None, typer.Option(help="Of JPEG, from 1 to 100. It chooses that codec.")
-    ] = None,
+    quality: Annotated[int | None, typer.Option(help="JPEG quality, from 1 to 100. It selects JPEG.")] = None,
     snapshots: Annotated[
         float | None,
         typer.Option(metavar="SECONDS", help="Between full-size snapshots, which sharpen the small frames."),

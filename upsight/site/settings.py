@@ -13,7 +13,9 @@ _FOR_STREAMS = StreamSettings.model_fields.keys() - NodeSettings.model_fields.ke
 
 
 class SiteSettings(SinkSettings):
-    cameras: Cameras = Field(default_factory=dict, description="A table of node settings for each camera.")
+    cameras: Cameras = Field(
+        default_factory=dict, description="A table of node settings for each camera, without sink or key."
+    )
     record: RecordSettings | None = Field(default=None, description="With this table, the site records.")
 
     @field_validator("cameras", mode="before")

@@ -36,6 +36,7 @@ class Subscriber:
     `include` names the attributes that enhanced frames are to have besides `image`: `reference`, the one
     that it was paired with; `depth`, its node's or else the disparity that the sink found; and
     `camera_matrix`, from the rig's calibration. Each is None in a frame for which the sink has none.
+    The disparity needs a rectified pair, and is a guess on plain surfaces. Frames keep their lens distortion.
 
     Under asyncio, use `async with`, `async for` and `receive_async`.
     """

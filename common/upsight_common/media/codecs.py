@@ -16,7 +16,7 @@ from upsight_common.media.video import VideoDecoder
 FINEST_QP, FINEST_LR_QP = 16, 10
 """The ceilings of quality. Super-resolution amplifies what coding does to the finest detail."""
 LEAST_VIDEO_SHARE = 0.25
-"""Of a capture's bits, beside depth maps. Below that, the frame rate gives way."""
+"""Of the budget, or of the depth maps' bits if they exceed it. Below that, the frame rate gives way."""
 
 
 def check_codec(codec: Codec) -> Codec:

@@ -1,4 +1,8 @@
-"""What is wrong with a video that was read all the same."""
+"""What is wrong with a video that was read all the same.
+
+It finds what FFmpeg notices, and AVI and MPEG-TS files that end too soon. A format that states no length
+looks whole when it is cut between two frames, and wrong bytes within a frame can go unnoticed.
+"""
 
 import math
 from fractions import Fraction

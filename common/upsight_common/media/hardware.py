@@ -33,8 +33,8 @@ START_SECONDS, FRAME_SECONDS = 5.0, 1.0
 _PI_CHIPS = {"brcm,bcm2835", "brcm,bcm2836", "brcm,bcm2837", "brcm,bcm2711"}
 _ORIN_NANOS = {"nvidia,p3767-0003", "nvidia,p3767-0004", "nvidia,p3767-0005"}
 _NEVER = 1 << 30
-_BUFFER_SECONDS = 0.4
 """Frames between key frames."""
+_BUFFER_SECONDS = 0.4
 
 
 def open_hardware_encoder(settings: EncoderSettings) -> VideoEncoder | None:

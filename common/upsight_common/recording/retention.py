@@ -1,4 +1,8 @@
-"""Which files in a folder are one recorder's own, and deleting the oldest of them."""
+"""Which files in a folder are one recorder's own, and deleting the oldest of them.
+
+A recorder is the same from run to run if its site file, its node's name, or its sink, streams and kind are.
+Whole files are deleted, so footage outlives `max_age` by up to one file's span.
+"""
 
 import fcntl
 import hashlib

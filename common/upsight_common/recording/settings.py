@@ -59,7 +59,7 @@ def _age(given: object) -> float:
 class StorageSettings(Table):
     """Where recordings go, and how long they stay. Sizes are read into bytes, and ages into seconds."""
 
-    folder: FilePath = Field(default=Path("recordings"), validate_default=True, description="For the files.")
+    folder: FilePath = Field(default=Path("recordings"), validate_default=True, description="Where files go.")
     rotate: Annotated[float, BeforeValidator(_size_or_megabytes)] = Field(
         default="500MB", validate_default=True, description="A new file begins past this size."
     )
@@ -84,10 +84,10 @@ class StorageSettings(Table):
 class RecordSettings(StorageSettings):
     """A recorder of a sink's streams."""
 
-    streams: Annotated[tuple[Name, ...], ONE_OR_MORE] = Field(default=(), description="By default all.")
-    enhanced: bool = Field(
-        default=False, description="The sink's results, in place of what the nodes sent. They are far larger."
+    streams: Annotated[tuple[Name, ...], ONE_OR_MORE] = Field(
+        default=(), description="Those to record. By default all."
     )
+    enhanced: bool = Field(default=False, description="Record the sink's results, not what the nodes sent.")
     lossless: bool = Field(default=False, description="With enhanced: the sink's exact pixels, as PNG.")
 
     @model_validator(mode="after")

@@ -1,6 +1,8 @@
 """Any GStreamer pipeline. It runs in gst-launch-1.0, so that a failing driver cannot end the node.
 
 The frames come over a socket as uncompressed Matroska, which brings their size, colour and times along.
+
+Other users can see the pipeline in the process list, so it is no place for a password.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""An RTSP or HTTP camera."""
+"""An RTSP or HTTP camera.
+
+FFmpeg hands over an H.264 or H.265 frame when the next one begins, which delays it by one frame period.
+"""
 
 import re
 from collections.abc import Callable, Mapping

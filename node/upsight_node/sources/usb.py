@@ -1,4 +1,7 @@
-"""A USB or other V4L2 camera, by index or device path. On macOS, an AVFoundation camera by index."""
+"""A USB or other V4L2 camera, by index or device path. On macOS, an AVFoundation camera by index.
+
+FFmpeg's V4L2 input has no timeout: an unplugged camera is reopened, but only a restart frees a hung driver.
+"""
 
 import errno
 import logging
