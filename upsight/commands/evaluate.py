@@ -71,8 +71,8 @@ def evaluate(
 
     Noise and blur in the originals count as truth. A stereo scene is a folder with left, right and perhaps
     disparity (each a file or a folder of frames), or a Middlebury folder; left is degraded, and right is its
-    reference. A scene that cannot be read, or has a side under 24 pixels, is left out, and the exit status is
-    1.
+    reference. A scene that cannot be read, or has a side under 24 pixels, is left out, and the exit status
+    is then 1.
 
     By default, each block of pixels is averaged, noise is added, video is coded by x264 (veryfast, 15 fps, a
     GOP of 2 s), and the methods are told nothing. With --papers, a Gaussian blur is sampled at each block's
