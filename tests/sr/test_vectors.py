@@ -1,5 +1,4 @@
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +7,8 @@ import numba
 import numpy as np
 import pytest
 
-from upsight_sink.sr.runtime.vectors import LANES, gather, ints, load, store
+from upsight_sink.sr.runtime.instructions import X86
+from upsight_sink.sr.runtime.vectors import INSTRUCTIONS, LANES, dot4, gather, ints, load, pack_bytes, store
 
 
 @numba.njit
@@ -39,26 +39,38 @@ def test_gathers_are_checked(offset):
         pick(source, offset, target)
 
 
-PROCESSORS = {"generic": ("generic", "")}
-if platform.machine() == "x86_64":
-    PROCESSORS["avx2"] = ("haswell", "+avx,+avx2,+fma")
+@numba.njit
+def pack_and_multiply(words, weights, results):
+    packed = pack_bytes(load(words, (0, 0)), load(words, (1, 0)), load(words, (2, 0)), load(words, (3, 0)))
+    store(results, (0, 0), packed)
+    store(results, (1, 0), dot4(ints(100_000), packed, load(weights, (0,))))
 
 
-@pytest.mark.parametrize("processor", PROCESSORS)
+def test_work_on_bytes():
+    rng, results = np.random.default_rng(0), np.zeros((2, LANES), np.int32)
+    for _ in range(100):
+        words = rng.choice(
+            [-(2**31), -40_000, -1, 0, 1, 127, 128, 200, 255, 256, 40_000, 2**31 - 1], (4, LANES)
+        )
+        weights = rng.integers(-128, 128, (LANES, 4), np.int8).clip(-64, 64)
+        pack_and_multiply(words.astype(np.int32), weights.ravel().view(np.int32), results)
+        values = words.T.clip(0, 255)
+        assert results[0].view(np.uint8).tolist() == values.ravel().tolist()
+        assert results[1].tolist() == (100_000 + (values * weights).sum(1)).tolist()
+
+
+# Each that differs from this machine's own, and that it can run.
+PLAINER = {"generic": ""}
+if isinstance(INSTRUCTIONS, X86):
+    PLAINER["nehalem"] = "+ssse3"
+    if INSTRUCTIONS.register_lanes > 8 or not INSTRUCTIONS.short_sums:
+        PLAINER["haswell"] = "+avx,+avx2,+fma"
+
+
+@pytest.mark.parametrize("processor", PLAINER)
 def test_the_byte_kernels_are_exact_on_plainer_processors(processor):
-    name, features = PROCESSORS[processor]
-    tests = Path(__file__).with_name("neural") / "test_kernels.py"
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        tests,
-        "-k",
-        "convolution or saturate or warping",
-    ]
-    environment = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    tests = f"{__file__}::test_work_on_bytes", Path(__file__).with_name("neural") / "test_convolution.py"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *tests]
+    environment = os.environ | {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": PLAINER[processor]}
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout

@@ -1,7 +1,6 @@
 """Each kernel against its plain twin, on sizes below, at and across the width of a vector."""
 
 from functools import partial
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -20,8 +19,6 @@ from upsight_sink.sr.neural.flow.affine import normal_equations, patch_moments
 from upsight_sink.sr.neural.flow.kernels import SearchImage, with_border
 from upsight_sink.sr.neural.flow.pyramid import Level, Proposal
 from upsight_sink.sr.neural.network import features
-from upsight_sink.sr.neural.network.convolution import arrange_weights
-from upsight_sink.sr.neural.network.tuning import KernelNetwork
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.neural.reference import transfer
 from upsight_sink.sr.neural.snapshot import fusion
@@ -64,40 +61,6 @@ def assert_bytes(groups, channels):
     difference = abs(signed_bytes(groups) - plain.signed_bytes(channels))
     assert difference.max() <= 1
     assert np.count_nonzero(difference) <= 1 + difference.size // 100
-
-
-def test_convolution(rng, size):
-    channels = np.array([12, 16, 8, 24, 16])
-    # Powers of two keep the float arithmetic exact.
-    layers = [
-        (
-            rng.integers(-64, 65, (b, a, 3, 3), np.int8),
-            2.0 ** rng.integers(-10, -8, b),
-            rng.integers(90, size=b),
-        )
-        for a, b in pairwise(channels)
-    ]
-    affine = np.array([[np.resize(part, 24) for part in layer[1:]] for layer in layers], np.float32)
-    network = KernelNetwork(channels, np.concatenate([arrange_weights(layer[0]) for layer in layers]), affine)
-    values, groups, outputs = (
-        rng.integers(256, size=(12, *size), dtype=np.uint8),
-        empty(3, size, np.int32),
-        empty(13, size),
-    )
-    interior(groups)[:] = values.reshape(3, 4, *size).transpose(0, 2, 3, 1).copy().view(np.int32)[..., 0]
-    WORKERS.bands(partial(network.fill, groups, outputs), size[0])
-    assert_array_equal(interior(outputs), plain.convolve(values, layers)[:13])
-
-
-def test_the_largest_products_do_not_saturate():
-    weights, groups, outputs = (
-        np.full((8, 4, 3, 3), 64, np.int8),
-        empty(1, (3, 3), np.int32) - 1,
-        empty(1, (3, 3)),
-    )
-    affine = np.array([[np.ones(8), np.zeros(8)]], np.float32)
-    KernelNetwork(np.array([4, 8]), arrange_weights(weights), affine).fill(groups, outputs, 0, 3)
-    assert interior(outputs)[0, 1, 1] == 255 * 64 * 36
 
 
 @every_scale

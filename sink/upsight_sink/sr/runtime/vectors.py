@@ -2,7 +2,7 @@
 
 A vector holds `LANES` float32 or int32 values. Python's operators work on it lane by lane, and a
 scalar beside a vector is repeated across the lanes. Everything is generic LLVM that compiles for
-any processor; `dot4` and `pack_bytes` add x86 shortcuts to their generic forms. With
+any processor, but for the work on bytes, which takes its `instructions` from the one at hand. With
 NUMBA_BOUNDSCHECK=1 every lane of every load, store and gather is checked.
 """
 
@@ -10,20 +10,24 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
+from upsight_sink.sr.runtime.instructions import INT, call, constant, instructions_for, pick, repeat
+
 Vector: TypeAlias = Any
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-
-# Eight running sums must fit the registers: two each of AVX-512's or NEON's 32, one of AVX2's 16.
-LANES = 32 if "+avx512bw" in _FEATURES else 8
-
-_BYTE, _SHORT, _INT = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+binding.initialize_native_target()
+binding.initialize_native_asmprinter()
+INSTRUCTIONS = instructions_for(
+    binding.get_process_triple(),
+    binding.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME,
+    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES,
+)
+LANES = INSTRUCTIONS.lanes
 
 
 class VectorType(types.Type):
@@ -41,31 +45,12 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(manager[vector.element].get_value_type(), LANES))
 
 
-def _constant(values: Any) -> Any:
-    values = list(values)
-    return ir.Constant(ir.VectorType(_INT, len(values)), values)
-
-
-def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
-    return builder.shuffle_vector(vector, vector, _constant(lanes))
-
-
-def _repeat(builder: Any, scalar: Any) -> Any:
-    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT(0))
-    return _pick(builder, single, [0] * LANES)
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
     if isinstance(given, VectorType):
         if (given, wanted) == (_INTS, _FLOATS):
             return builder.sitofp(value, context.get_value_type(_FLOATS))
         return value
-    return _repeat(builder, context.cast(builder, value, given, wanted.element))
+    return repeat(builder, context.cast(builder, value, given, wanted.element), LANES)
 
 
 def _common_type(*operands: Any) -> VectorType:
@@ -124,7 +109,7 @@ def _contracting(name: str) -> Any:
 
 
 def _float_function(name: str) -> Any:
-    return _unary(lambda builder, value: _call(builder, f"llvm.{name}.v{LANES}f32", value.type, value))
+    return _unary(lambda builder, value: call(builder, f"llvm.{name}.v{LANES}f32", value.type, value))
 
 
 _Builder = ir.IRBuilder
@@ -136,6 +121,7 @@ _bind(_binary(None, _Builder.shl), operator.lshift)
 _bind(_binary(None, _Builder.lshr), operator.rshift)
 _bind(_binary(None, _Builder.and_), operator.and_)
 _bind(_binary(None, _Builder.or_), operator.or_)
+_bind(_binary(None, _Builder.xor), operator.xor)
 _bind(_binary(_float_less, _int_less, _MASK), operator.lt)
 
 # Where the left operand is NaN these give the right one, so clipping also removes NaN.
@@ -150,13 +136,13 @@ maximum = _binary(
 magnitude = _float_function("fabs")
 square_root = _float_function("sqrt")
 floats = _unary(lambda builder, value: value)
-truncate = _unary(lambda builder, value: builder.fptosi(value, ir.VectorType(_INT, LANES)), _INTS)
+truncate = _unary(lambda builder, value: builder.fptosi(value, ir.VectorType(INT, LANES)), _INTS)
 
 
 def _sum_lanes(builder: Any, value: Any) -> Any:
     while (half := value.type.count // 2) > 0:
-        value = builder.fadd(_pick(builder, value, range(half)), _pick(builder, value, range(half, 2 * half)))
-    return builder.extract_element(value, _INT(0))
+        value = builder.fadd(pick(builder, value, range(half)), pick(builder, value, range(half, 2 * half)))
+    return builder.extract_element(value, INT(0))
 
 
 total = _unary(_sum_lanes, types.float32)
@@ -173,7 +159,7 @@ def ints(typing: Any, value: Any) -> Any:
 @intrinsic
 def lane_numbers(typing: Any) -> Any:
     """0, 1, 2, ..."""
-    return _INTS(), lambda *_: _constant(range(LANES))
+    return _INTS(), lambda *_: constant(range(LANES))
 
 
 @intrinsic
@@ -187,7 +173,9 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return common(mask, chosen, otherwise), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: VectorType) -> Any:
+def _address(
+    context: Any, builder: Any, signature: Any, arguments: Any, vector: VectorType, count: int = LANES
+) -> Any:
     """Where the lanes that start at `array[index]` lie. No index counts from the end."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, arguments[0])
@@ -195,7 +183,7 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector:
     index = [context.cast(builder, value, kind, types.intp) for value, kind in given]
     if context.enable_boundscheck:
         shape = cgutils.unpack_tuple(builder, array.shape)
-        last_lane = builder.add(index[-1], index[-1].type(LANES - 1))
+        last_lane = builder.add(index[-1], index[-1].type(count - 1))
         for position, size in (*zip(index, shape, strict=True), (last_lane, shape[-1])):
             _check(context, builder, position, size)
     first = cgutils.get_item_pointer(context, builder, array_type, array, index)
@@ -243,100 +231,74 @@ def gather(typing: Any, array: Any, offsets: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source = context.make_array(array)(context, builder, arguments[0])
-        words = ir.VectorType(_INT, LANES)(ir.Undefined)
-        for lane in map(_INT, range(LANES)):
+        words = ir.VectorType(INT, LANES)(ir.Undefined)
+        for lane in map(INT, range(LANES)):
             offset = builder.zext(builder.extract_element(arguments[1], lane), source.nitems.type)
             if context.enable_boundscheck:
                 last = builder.add(offset, offset.type(32 // array.dtype.bitwidth - 1))
                 _check(context, builder, last, source.nitems)
-            address = builder.bitcast(builder.gep(source.data, [offset]), _INT.as_pointer())
+            address = builder.bitcast(builder.gep(source.data, [offset]), INT.as_pointer())
             words = builder.insert_element(words, builder.load(address, align=1), lane)
         return builder.bitcast(words, context.get_value_type(vector))
 
     return vector(array, offsets), generate
 
 
-def _by_register(builder: Any, emit: Any, operands: Any) -> Any:
-    """x86's own instructions take one register, and 32 lanes fill two."""
-    if LANES == 8:
-        return emit(builder, *operands)
-    first, second = (
-        emit(builder, *(_pick(builder, operand, lanes) for operand in operands))
-        for lanes in (range(16), range(16, 32))
-    )
-    return builder.shuffle_vector(first, second, _constant(range(LANES)))
+def _emit(method: Any) -> Any:
+    return lambda context, builder, signature, operands: INSTRUCTIONS.by_register(builder, method, *operands)
 
 
-def _dot4_vnni(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    name = f"llvm.x86.avx512.vpdpbusd.{32 * sums.type.count}"
-    return _call(builder, name, sums.type, sums, unsigned, signed)
-
-
-def _dot4_avx(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    count = sums.type.count
-    name = "llvm.x86.avx512.pmadd{}.512" if count == 16 else "llvm.x86.avx2.pmadd.{}"
-    bytes_to_shorts, shorts_to_ints = ("ubs.w", "w.d") if count == 16 else ("ub.sw", "wd")
-    shorts = ir.VectorType(_SHORT, 2 * count)
-    factors = (builder.bitcast(value, ir.VectorType(_BYTE, 4 * count)) for value in (unsigned, signed))
-    pairs = _call(builder, name.format(bytes_to_shorts), shorts, *factors)
-    fours = _call(builder, name.format(shorts_to_ints), sums.type, pairs, shorts([1] * shorts.count))
-    return builder.add(sums, fours)
-
-
-def _dot4_generic(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    shorts = ir.VectorType(_SHORT, 2 * sums.type.count)
-    eight, sixteen = shorts([8] * shorts.count), _constant([16] * sums.type.count)
-    unsigned, signed = builder.bitcast(unsigned, shorts), builder.bitcast(signed, shorts)
-    low = builder.mul(
-        builder.lshr(builder.shl(unsigned, eight), eight), builder.ashr(builder.shl(signed, eight), eight)
-    )
-    high = builder.mul(builder.lshr(unsigned, eight), builder.ashr(signed, eight))
-    pairs = builder.bitcast(builder.add(low, high), sums.type)
-    fours = builder.add(builder.ashr(builder.shl(pairs, sixteen), sixteen), builder.ashr(pairs, sixteen))
-    return builder.add(sums, fours)
+@intrinsic
+def pack_bytes(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
+    """Four int vectors, each held within 0 to 255, as the four bytes of one."""
+    return _INTS(_INTS, _INTS, _INTS, _INTS), _emit(INSTRUCTIONS.pack)
 
 
 @intrinsic
 def dot4(typing: Any, sums: Any, values: Any, weights: Any) -> Any:
     """Add to each lane of `sums` its four unsigned bytes of `values` times the four signed of `weights`.
 
-    `weights` is one int32, or one for each lane. Its bytes must lie within -64 to 64, so that two
-    products fit 16 bits.
+    The weights must lie within -64 to 64, so that two products fit 16 bits.
     """
-    vnni = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
-    emit = _dot4_vnni if vnni else _dot4_avx if "+avx2" in _FEATURES else _dot4_generic
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = (*arguments[:2], _as_vector(context, builder, arguments[2], weights, _INTS))
-        return _by_register(builder, emit, operands)
-
-    return _INTS(sums, values, weights), generate
-
-
-def _pack_avx(builder: Any, *words: Any) -> Any:
-    count = words[0].type.count
-    name = "llvm.x86.avx512.{}.512" if count == 16 else "llvm.x86.avx2.{}"
-    shorts, octets = ir.VectorType(_SHORT, 2 * count), ir.VectorType(_BYTE, 4 * count)
-    pairs = (_call(builder, name.format("packssdw"), shorts, *pair) for pair in (words[:2], words[2:]))
-    packed = _call(builder, name.format("packuswb"), octets, *pairs)
-    # Each run of 16 bytes holds four lanes of the first operand, then four of the second, and so on.
-    order = (byte // 16 * 16 + byte % 4 * 4 + byte % 16 // 4 for byte in range(4 * count))
-    return builder.bitcast(_pick(builder, packed, order), words[0].type)
-
-
-def _pack_generic(builder: Any, *words: Any) -> Any:
-    packed, zero, full = (_constant([value] * LANES) for value in (0, 0, 255))
-    for index, word in enumerate(words):
-        word = builder.select(_int_less(builder, word, zero), zero, word)
-        word = builder.select(_int_less(builder, word, full), word, full)
-        packed = builder.or_(packed, builder.shl(word, _constant([8 * index] * LANES)))
-    return packed
+    return _INTS(_INTS, _INTS, _INTS), _emit(INSTRUCTIONS.dot4)
 
 
 @intrinsic
-def pack_bytes(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Any:
-    """Four int vectors, each held within 0 to 255, as the four bytes of one."""
-    emit = _pack_avx if "+avx2" in _FEATURES else _pack_generic
-    return _INTS(first, second, third, fourth), lambda _, builder, __, words: _by_register(
-        builder, emit, words
-    )
+def load_repeated(typing: Any, array: Any, index: Any) -> Any:
+    """Four vectors, each filled with one of the four values from `array[index]` onwards."""
+    vector = _vector_of(array)
+    four = types.UniTuple(vector, 4)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _address(context, builder, signature, arguments, vector, 4)
+        address = builder.bitcast(first, context.get_value_type(vector.element).as_pointer())
+        return context.make_tuple(builder, four, INSTRUCTIONS.load_repeated(builder, address))
+
+    return four(array, index), generate
+
+
+@intrinsic
+def begin_run(typing: Any, sums: Any, origin: Any) -> Any:
+    """The partial sums for a run of `accumulate`, which `end_run` adds to `sums`.
+
+    A run does the work of many `dot4` in the processor's quickest way. Where `INSTRUCTIONS.short_sums`,
+    each half of a lane starts at its half of `origin`, may wrap, and must end as a signed 16-bit number.
+    Elsewhere `origin` must be zero.
+    """
+    return _INTS(_INTS, _INTS), lambda _, __, ___, given: given[1] if INSTRUCTIONS.short_sums else given[0]
+
+
+@intrinsic
+def accumulate(typing: Any, partial: Any, values: Any, weights: Any) -> Any:
+    """As `dot4`, but within a run, and on values that are lowered by `INSTRUCTIONS.value_offset`."""
+    return _INTS(_INTS, _INTS, _INTS), _emit(INSTRUCTIONS.accumulate)
+
+
+@intrinsic
+def end_run(typing: Any, sums: Any, partial: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not INSTRUCTIONS.short_sums:
+            return arguments[1]
+        return builder.add(arguments[0], INSTRUCTIONS.by_register(builder, INSTRUCTIONS.widen, arguments[1]))
+
+    return _INTS(_INTS, _INTS), generate

@@ -1,38 +1,42 @@
 """A stack of 3x3 convolutions on 8-bit values, fused over rows.
 
-Four channels share an int32 (a *group*) and pixels lie along the lanes, so one `dot4` does four
-multiplications for each pixel of a vector. Each layer keeps only its three newest rows, so the
-whole network works inside the core's own cache whatever the image's size.
+Four channels share an int32 (a *group*) and pixels lie along the lanes, so one `accumulate` does four
+multiplications for each pixel of a vector. A block of four outputs is summed for two vectors at once, which
+share the loads of the weights. Each layer keeps only its three newest rows, so the whole network works
+inside the core's own cache whatever the image's size.
 """
 
 import numpy as np
 
 from upsight_sink.sr.arrays import Array, Planes
+from upsight_sink.sr.neural.network.arrangement import BLOCK, Arrangement
 from upsight_sink.sr.neural.planes import aligned_zeros, at, pack, put, width_of
 from upsight_sink.sr.runtime.jit import inline, kernel
-from upsight_sink.sr.runtime.vectors import LANES, Vector, dot4, ints, load, store
-
-BLOCK = 8
-"""Output channels that are summed at once; every layer has a multiple of it."""
+from upsight_sink.sr.runtime.vectors import (
+    INSTRUCTIONS,
+    LANES,
+    Vector,
+    accumulate,
+    begin_run,
+    end_run,
+    load,
+    load_repeated,
+    store,
+)
 
 Four = tuple[Vector, Vector, Vector, Vector]
 
+# How the rings hold a group of zeros. An exclusive or with it lowers any group by the values' offset.
+_ZERO = np.uint32(0x01010101 * INSTRUCTIONS.value_offset).view(np.int32)
 # The inputs are signed, with 128 for zero; the rectified values after them are not.
-_ZERO_INPUT = np.uint32(0x80808080).view(np.int32)
-
-
-def arrange_weights(weights: Array) -> Array:
-    """Reorder one layer's int8 (outputs, inputs, 3, 3) into the int32 run that the kernel reads."""
-    outputs, inputs = weights.shape[:2]
-    split = weights.reshape(outputs // BLOCK, BLOCK, inputs // 4, 4, 3, 3)
-    return np.ascontiguousarray(split.transpose(0, 4, 2, 5, 1, 3)).view(np.int32).ravel()
+_ZERO_INPUT = np.uint32(0x80808080).view(np.int32) ^ _ZERO
 
 
 def create_rings(channels: Array, width: int) -> Array:
-    """Room for three rows of every layer's input, with each row on a cache line."""
-    shape = (len(channels) - 1, 3, int(channels[:-1].max()) // 4, (-(-width // LANES) + 2) * LANES)
+    """Room for three rows of every layer's input, with a vector before each row and two after it."""
+    shape = (len(channels) - 1, 3, int(channels[:-1].max()) // 4, (-(-width // LANES) + 3) * LANES)
     rings = aligned_zeros(shape, np.int32)
-    rings[0] = _ZERO_INPUT
+    rings[0, ..., LANES - 1], rings[1:, ..., LANES - 1] = _ZERO_INPUT, _ZERO
     return rings
 
 
@@ -40,105 +44,183 @@ def create_rings(channels: Array, width: int) -> Array:
 def convolve_rows(
     inputs: Planes,
     channels: Array,
-    weights: Array,
+    weights: Arrangement,
     affine: Array,
     rings: Array,
     outputs: Planes,
     start: int,
     stop: int,
+    distances: Array,
 ) -> None:
     """Run every layer, with zero padding, and fill rows `start` to `stop` of the float planes `outputs`.
 
     Layer n maps `channels[n]` to `channels[n + 1]`. Its sums are multiplied by `affine[n, 0]` and
     raised by `affine[n, 1]`; in all layers but the last they are then rounded down into 0 to 255.
+    A layer skips the vectors whose `distances` (see `Network.fill`) exceed the number of layers after it.
     """
-    depth, height, width = len(channels) - 1, inputs.shape[1], width_of(inputs)
+    depth, height = len(channels) - 1, inputs.shape[1]
+    positions, nearest = _tap_positions(weights.taps, rings), np.empty(height, np.uint8)
     for newest in range(start - depth, stop + depth):
-        slot = newest % 3
-        for group in range(channels[0] // 4):
-            for x in range(0, width, LANES):
-                values = at(inputs, group, newest, x) if 0 <= newest < height else ints(_ZERO_INPUT)
-                store(rings, (0, slot, group, LANES + x), values)
-            rings[0, slot, group, LANES + width] = _ZERO_INPUT
+        if 0 <= newest < height:
+            nearest[newest] = _least(distances, newest)
+            if nearest[newest] <= depth:
+                _copy_row(inputs, channels[0] // 4, newest, distances, depth, rings)
+        else:
+            _fill_row(rings, 0, newest % 3, _ZERO_INPUT)
 
-        first_weight = 0
+        first_block = 0
         for layer in range(depth):
             y, later = newest - layer - 1, depth - layer - 1
+            blocks = channels[layer + 1] // BLOCK
             if y >= start - later:
-                if 0 <= y < height:
-                    _convolve_row(rings, channels, weights, first_weight, affine, layer, y, outputs)
-                else:
-                    _clear_row(rings, layer + 1, y % 3)
-            first_weight += channels[layer] // 4 * channels[layer + 1] * 9
+                if not 0 <= y < height:
+                    _fill_row(rings, layer + 1, y % 3, _ZERO)
+                elif nearest[y] <= later:
+                    _convolve_row(
+                        rings, positions, weights, first_block, blocks, affine, layer, y, distances, outputs
+                    )
+            first_block += blocks
 
 
 @inline
-def _clear_row(rings: Array, layer: int, slot: int) -> None:
+def _tap_positions(taps: Array, rings: Array) -> Array:
+    """Where each tap reads in its layer's ring, for the first pixel of a row `y`: [y % 3, tap]."""
+    groups, pitch = rings.shape[2:]
+    positions, by_tap = np.empty((3, len(taps)), np.uint32), np.empty(groups * 9, np.uint32)
+    for slot in range(3):
+        for tap in range(len(by_tap)):
+            group, row, column = tap // 9, tap // 3 % 3 - 1, tap % 3 - 1
+            by_tap[tap] = ((slot + row) % 3 * groups + group) * pitch + LANES + column
+        for index in range(len(taps)):
+            positions[slot, index] = by_tap[taps[index]]
+    return positions
+
+
+@inline
+def _least(distances: Array, y: int) -> np.uint8:
+    least = np.uint8(255)
+    for vector in range(distances.shape[1]):
+        least = min(least, distances[y, vector])
+    return least
+
+
+@inline
+def _copy_row(inputs: Planes, groups: int, y: int, distances: Array, reach: int, rings: Array) -> None:
+    for group in range(groups):
+        for vector in range(distances.shape[1]):
+            if distances[y, vector] <= reach:
+                x = vector * LANES
+                store(rings, (0, y % 3, group, LANES + x), at(inputs, group, y, x) ^ _ZERO)
+        rings[0, y % 3, group, LANES + width_of(inputs)] = _ZERO_INPUT
+
+
+@inline
+def _fill_row(rings: Array, layer: int, slot: int, value: np.int32) -> None:
     for group in range(rings.shape[2]):
         for x in range(0, rings.shape[3], LANES):
-            store(rings, (layer, slot, group, x), 0)
+            store(rings, (layer, slot, group, x), value)
 
 
 @inline
 def _convolve_row(
     rings: Array,
-    channels: Array,
-    weights: Array,
-    first: int,
+    positions: Array,
+    weights: Arrangement,
+    first_block: int,
+    blocks: int,
     affine: Array,
     layer: int,
     y: int,
+    distances: Array,
     outputs: Planes,
 ) -> None:
-    width, groups, count = width_of(outputs), channels[layer] // 4, channels[layer + 1]
-    is_last = layer == len(channels) - 2
-    slots = (y - 1) % 3, y % 3, (y + 1) % 3
-    for x in range(0, width, LANES):
-        # Unsigned, which spares Numba's test for negative indices.
-        weight = np.uint64(first)
-        for block in range(0, count, BLOCK):
-            lower = upper = ints(0), ints(0), ints(0), ints(0)
-            needs_upper = not is_last or block + 4 < len(outputs)
-            for row in range(3):
-                for group in range(groups):
-                    for column in range(-1, 2):
-                        values = load(rings, (layer, slots[row], group, LANES + x + column))
-                        lower = _accumulate(lower, values, weights, weight)
-                        if needs_upper:
-                            upper = _accumulate(upper, values, weights, weight + np.uint64(4))
-                        weight += np.uint64(BLOCK)
-            lower_out, upper_out = (
-                _rescale(lower, affine, layer, block),
-                _rescale(upper, affine, layer, block + 4),
-            )
-            if is_last:
-                _put_four(outputs, block, y, x, lower_out)
-                _put_four(outputs, block + 4, y, x, upper_out)
+    later, slot, vectors = len(rings) - layer - 1, y % 3, distances.shape[1]
+    ring, vector = rings[layer].reshape(-1), 0
+    while vector < vectors:
+        if distances[y, vector] > later:
+            vector += 1
+            continue
+        x = vector * LANES
+        window = ring[x:]
+        for block in range(blocks):
+            left, right = _sum_block(window, positions[slot], weights, np.uint64(first_block + block))
+            first = block * BLOCK
+            left, right = _rescale(left, affine, layer, first), _rescale(right, affine, layer, first)
+            if later:
+                store(rings, (layer + 1, slot, block, LANES + x), pack(*left) ^ _ZERO)
+                store(rings, (layer + 1, slot, block, 2 * LANES + x), pack(*right) ^ _ZERO)
             else:
-                store(rings, (layer + 1, slots[1], block // 4, LANES + x), pack(*lower_out))
-                store(rings, (layer + 1, slots[1], block // 4 + 1, LANES + x), pack(*upper_out))
-    if not is_last:
-        for group in range(count // 4):
-            rings[layer + 1, slots[1], group, LANES + width] = 0
+                _put_four(outputs, first, y, x, left)
+                if vector + 1 < vectors and distances[y, vector + 1] == 0:
+                    _put_four(outputs, first, y, x + LANES, right)
+        vector += 2
+    if later:
+        for block in range(blocks):
+            rings[layer + 1, slot, block, LANES + width_of(outputs)] = _ZERO
 
 
 @inline
-def _accumulate(sums: Four, values: Vector, weights: Array, first: np.uint64) -> Four:
+def _sum_block(ring: Array, positions: Array, weights: Arrangement, block: np.uint64) -> tuple[Four, Four]:
+    """Unsigned indices spare Numba's test for negative ones, and loops that are never empty spare LLVM's."""
+    one, four = np.uint64(1), np.uint64(BLOCK)
+    left = right = load_repeated(weights.corrections, (block * four,))
+    run, stop_run = np.uint64(weights.first_runs[block]), weights.first_runs[block + one]
+    tap = np.uint64(weights.first_taps[run])
+    while True:
+        origins = load_repeated(weights.origins, (run * four,))
+        left_run, right_run = _begin_runs(left, origins), _begin_runs(right, origins)
+        run += one
+        stop_tap = weights.first_taps[run]
+        while True:
+            factors, position = load_repeated(weights.weights, (tap * four,)), np.int64(positions[tap])
+            left_run = _accumulate(left_run, load(ring, (position,)), factors)
+            right_run = _accumulate(right_run, load(ring, (position + LANES,)), factors)
+            tap += one
+            if tap == stop_tap:
+                break
+        left, right = _end_runs(left, left_run), _end_runs(right, right_run)
+        if run == stop_run:
+            return left, right
+
+
+@inline
+def _begin_runs(sums: Four, origins: Four) -> Four:
     return (
-        dot4(sums[0], values, weights[first]),
-        dot4(sums[1], values, weights[first + np.uint64(1)]),
-        dot4(sums[2], values, weights[first + np.uint64(2)]),
-        dot4(sums[3], values, weights[first + np.uint64(3)]),
+        begin_run(sums[0], origins[0]),
+        begin_run(sums[1], origins[1]),
+        begin_run(sums[2], origins[2]),
+        begin_run(sums[3], origins[3]),
+    )
+
+
+@inline
+def _accumulate(partial: Four, values: Vector, weights: Four) -> Four:
+    return (
+        accumulate(partial[0], values, weights[0]),
+        accumulate(partial[1], values, weights[1]),
+        accumulate(partial[2], values, weights[2]),
+        accumulate(partial[3], values, weights[3]),
+    )
+
+
+@inline
+def _end_runs(sums: Four, partial: Four) -> Four:
+    return (
+        end_run(sums[0], partial[0]),
+        end_run(sums[1], partial[1]),
+        end_run(sums[2], partial[2]),
+        end_run(sums[3], partial[3]),
     )
 
 
 @inline
 def _rescale(sums: Four, affine: Array, layer: int, first: int) -> Four:
+    gains, biases = load_repeated(affine, (layer, 0, first)), load_repeated(affine, (layer, 1, first))
     return (
-        sums[0] * affine[layer, 0, first] + affine[layer, 1, first],
-        sums[1] * affine[layer, 0, first + 1] + affine[layer, 1, first + 1],
-        sums[2] * affine[layer, 0, first + 2] + affine[layer, 1, first + 2],
-        sums[3] * affine[layer, 0, first + 3] + affine[layer, 1, first + 3],
+        sums[0] * gains[0] + biases[0],
+        sums[1] * gains[1] + biases[1],
+        sums[2] * gains[2] + biases[2],
+        sums[3] * gains[3] + biases[3],
     )
 
 

@@ -31,7 +31,9 @@ class DeviceNetwork:
         weights, gain, bias = self._stages[0]
         bias += 128 * gain * weights.sum((1, 2, 3))[:, None, None]
 
-    def fill(self, inputs: Planes, outputs: Planes, start: int, stop: int) -> None:
+    def fill(
+        self, inputs: Planes, outputs: Planes, start: int, stop: int, distances: Array | None = None
+    ) -> None:
         reach = len(self._stages)
         step = max(_PIXELS_AT_ONCE // size_of(inputs)[1], 4 * reach)
         for first in range(start, stop, step):

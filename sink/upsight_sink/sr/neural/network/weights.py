@@ -17,7 +17,7 @@ import numpy as np
 
 from upsight_common.degradation import SCALES, Degradation
 from upsight_sink.sr.arrays import Array
-from upsight_sink.sr.neural.network.convolution import BLOCK, arrange_weights
+from upsight_sink.sr.neural.network.arrangement import BLOCK, Arrangement, arrange_weights
 from upsight_sink.sr.noise import Noise
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -48,7 +48,7 @@ class Layers:
     """A weight file's layers for one scale, as `convolve_rows` reads them."""
 
     channels: Array
-    weights: Array
+    weights: Arrangement
     tuning: Array
     """Times the perceptron's hidden values and a one, it gives every gain and bias."""
 
@@ -81,4 +81,4 @@ def arranged_layers(name: str, scale: int) -> Layers:
         tuning[index, :, : len(gain)] = gain, bias
     tuning[:-1] /= HIDDEN_UNIT
     tuning[:-1, 1, :, -1] += 0.5  # The kernel rounds down.
-    return Layers(channels, np.concatenate([arrange_weights(kernel) for kernel in kernels]), tuning)
+    return Layers(channels, arrange_weights(kernels), tuning)
