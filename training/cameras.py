@@ -128,10 +128,11 @@ class Camera:
         noise = Noise(luma, grain, chroma, chroma_grain, _compression(quality) if quality else 0.0)
         return cls(Degradation(scale, share * scale), noise, quality)
 
-    def with_real_optics(self, rng: np.random.Generator) -> "Camera":
+    def with_real_optics(self, rng: np.random.Generator, scaler_alone: float = 0.45) -> "Camera":
         """A scaler, and perhaps a soft lens and sharpening. The softer the lens, the more sharpening."""
         scaler = SCALERS[rng.choice(len(SCALERS), p=[each.share for each in SCALERS])]
-        kind, lens, unsharp = rng.choice(4, p=(0.45, 0.1, 0.23, 0.22)), 0.0, self.unsharp
+        shares = scaler_alone, *np.multiply((0.18, 0.42, 0.4), 1 - scaler_alone)
+        kind, lens, unsharp = rng.choice(4, p=shares), 0.0, self.unsharp
         if kind == 1:
             lens = rng.uniform(0.1, 0.6)
         elif kind == 2:

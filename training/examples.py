@@ -184,11 +184,16 @@ def filmed_blind(
     if rng.random() < (0.1 if is_gaussian else 0.35):
         camera = camera.with_encoder(rng)
     truth, (*_, frame), noise = _filmed(rng, footage, camera, side, colour)
-    if frame.layout.format == "yuv420p" and rng.random() < 0.5:
-        luma, *chroma = frame.planes
-        repeated = cv2.cvtColorTwoPlane(np.ascontiguousarray(luma), cv2.merge(chroma), cv2.COLOR_YUV2BGR_NV12)
-        frame = VideoFrame.of(repeated if rng.random() < 0.6 else frame.to_image())
-    return truth, frame, camera, noise
+    return truth, as_delivered(rng, frame), camera, noise
+
+
+def as_delivered(rng: np.random.Generator, frame: VideoFrame) -> VideoFrame:
+    """Decoded video comes as it is, or as BGR with its chroma repeated or interpolated."""
+    if frame.layout.format != "yuv420p" or rng.random() < 0.5:
+        return frame
+    luma, *chroma = frame.planes
+    repeated = cv2.cvtColorTwoPlane(np.ascontiguousarray(luma), cv2.merge(chroma), cv2.COLOR_YUV2BGR_NV12)
+    return VideoFrame.of(repeated if rng.random() < 0.6 else frame.to_image())
 
 
 def camera_example(rng: np.random.Generator, images: Images, scale: int) -> Example:

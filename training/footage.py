@@ -22,8 +22,13 @@ class Footage:
         paths = [path for path in list_files(data, "clips/*.mp4", None) if not path.name.startswith("webcam")]
         self._takes = [_read(path, start) for path in paths for start in ((0.7,) if held_out else (0, 0.35))]
 
-    def draw(self, rng: np.random.Generator, side: int, count: int, colour: bool) -> list[Image]:
-        """`count` float32 squares in a row. Where nothing moves, they are one array."""
+    def draw(
+        self, rng: np.random.Generator, side: int, count: int, colour: bool, soft: float = 0.15
+    ) -> list[Image]:
+        """`count` float32 squares in a row. Where nothing moves, they are one array.
+
+        The share `soft` of the photographs is softened.
+        """
         step = rng.normal(0, 2, 2) * (rng.random() < 0.5)
         places = np.rint(np.outer(range(count), step)).astype(int)
         places -= places.min(0)
@@ -44,7 +49,7 @@ class Footage:
         elif rng.random() < _TEXT_SHARE:
             scenes = [_with_text(rng, self._images.draw(rng, room, room, colour))] * count
         else:
-            scenes = [_processed(rng, self._images.draw(rng, room, room, colour))] * count
+            scenes = [_processed(rng, self._images.draw(rng, room, room, colour), soft)] * count
         if room == side:
             return scenes
         return [scene[y : y + side, x : x + side] for scene, (y, x) in zip(scenes, places, strict=True)]
@@ -58,9 +63,9 @@ class Footage:
         return [cv2.cvtColor(crop, cv2.COLOR_BGR2GRAY).astype(np.float32) for crop in crops]
 
 
-def _processed(rng: np.random.Generator, scene: Image) -> Image:
+def _processed(rng: np.random.Generator, scene: Image, soft: float) -> Image:
     """What is soft in itself is no fault of the camera's, and must not be sharpened as if it were."""
-    if rng.random() < 0.15:
+    if rng.random() < soft:
         return cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 1.2))
     return scene
 

@@ -27,7 +27,7 @@ _SHARE_FOR_GAINS = 0.3
 
 
 def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, seed: int) -> None:
-    """Go on from `checkpoint` if it exists. Each round has its own seed, examples and checkpoint."""
+    """Go on from `checkpoint` if it exists. Each round has its own seed and checkpoint."""
     if DEVICE.type == "cuda":
         torch.cuda.set_stream(torch.cuda.Stream())  # The default stream cannot be recorded.
         torch.backends.cudnn.benchmark = True  # Its first guess takes twice as long on narrow layers.
@@ -56,8 +56,12 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
     if DEVICE.type == "cuda":
         steppers = {scale: GraphedStep(stepper) for scale, stepper in steppers.items()}
     firsts, began = range(done, recipe.steps, _STEPS_PER_ROUND), time.monotonic()
-    supply = datasets(make, _counts(recipe, _STEPS_PER_ROUND), [(seed, first) for first in firsts], DEVICE)
-    for first, dataset in zip(firsts, supply, strict=True):  # noqa: B007
+    per_draw = recipe.rounds_per_draw * _STEPS_PER_ROUND
+    seeds = sorted({(seed, first - first % per_draw) for first in firsts})
+    supply = datasets(make, _counts(recipe, per_draw), seeds, DEVICE)
+    for first in firsts:
+        if first == done or first % per_draw == 0:
+            dataset = next(supply)
         last = min(first + _STEPS_PER_ROUND, recipe.steps)
         for step, scale in enumerate(_draw_scales(recipe, last - first, (seed, first)), first + 1):
             rate.fill_(recipe.rate * min(step / _WARM_UP, 1 - (step - 1) / recipe.steps))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
+from training.blind import coded_example, still_example
 from training.dataset import Maker
 from training.examples import (
     CROP,
@@ -36,6 +37,7 @@ from upsight_sink.sr.neural.degradation.estimator import (
     WEIGHT_OF,
 )
 from upsight_sink.sr.neural.degradation.sharpening import TERMS, basis
+from upsight_sink.sr.neural.network.torch_network import CONDITIONS
 from upsight_sink.sr.neural.reference.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
 from upsight_sink.sr.neural.snapshot.fusion import GROUPS, WEIGHTS
 from upsight_sink.sr.neural.temporal.denoiser import DRIFT
@@ -59,6 +61,9 @@ class Recipe:
     rate: float
     batch: int = 128
     crop: int = CROP
+    conditions: int = CONDITIONS
+    rounds_per_draw: int = 1
+    """Large examples are few, so more rounds share a draw of them."""
 
     def examples(self, data: Path, held_out: bool) -> Maker:
         source = self.source(data, held_out)
@@ -72,6 +77,12 @@ def _decibels(error: Tensor, floor: float | Tensor) -> Tensor:
 
 def _single_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     return _decibels(answer - target, 2)
+
+
+def _cautious_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
+    """A decibel that is lost against bicubic, whose error is in `details`, counts twice."""
+    ours, theirs = (10 * (each.square().mean((1, 2, 3)) + 2).log10() for each in (answer - target, details))
+    return (ours + (ours - theirs).relu()).mean()
 
 
 def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
@@ -142,6 +153,16 @@ def _gate_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
 _EVEN, _MOSTLY_TWO = {2: 0.33, 3: 0.45, 4: 0.22}, {2: 0.7, 3: 0.13, 4: 0.17}
 
 _luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Images, loss=_single_loss, shares=_EVEN)
+_blind = partial(
+    Recipe,
+    {s: (8, s**2) for s in SCALES},
+    Footage,
+    loss=_cautious_loss,
+    conditions=CONDITIONS + TERMS + 1,
+    rounds_per_draw=20,
+)
+_blind_still = partial(_blind, still_example, shares={2: 0.35, 3: 0.23, 4: 0.42})
+_blind_coded = partial(_blind, coded_example, shares={2: 0.62, 3: 0.1, 4: 0.28})
 _chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Images, chroma_example, _single_loss, _EVEN)
 _camera = partial(
     Recipe, dict.fromkeys(SCALES, (12, CAMERA_VALUES + 2)), Images, camera_example, _camera_loss, _EVEN
@@ -166,6 +187,8 @@ _still, _either, _video = (partial(luma_example, video=share) for share in (0, 0
 RECIPES = {
     "live-luma": _luma(_still, width=16, depth=13, reuse=6, steps=36_000, rate=2e-3),
     "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
+    "live-blind": _blind_still(width=16, depth=13, reuse=40, steps=20_000, rate=5e-4, batch=16),
+    "live-coded": _blind_coded(width=16, depth=5, reuse=150, steps=60_000, rate=2e-3, batch=20, crop=32),
     "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=92_000, rate=1.3e-3),
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),

@@ -28,6 +28,7 @@ from upsight_sink.sr.runtime.workers import Workers
 
 # The mixed network counts in full where its candidates' weights, averaged over this window, reach a half.
 _USE_WINDOW, _USE_GAIN = np.full(5, 0.2), 2.0
+_SHARPENING_UNITS = 4.0, 10.0, 20.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class NetworkInput:
     conditioning: Conditioning
     mixed_conditioning: Conditioning
     """A reference can replace what a codec has lost, so its network is told of all the error."""
+    blind_conditioning: Conditioning
+    """The networks for undeclared cameras are told all of the estimate, and have learned how it errs."""
 
     @property
     def luma(self) -> Planes:
@@ -68,7 +71,9 @@ def network_input(
     # The luma networks have only ever seen grey cameras.
     grey = replace(noise, chroma=0.0, chroma_grain=0.0)
     coded = replace(grey, compression=max(grey.compression, grey.coding_error))
-    conditionings = conditioning_for(degradation, grey), conditioning_for(degradation, coded)
+    plain = conditioning_for(degradation, grey)
+    sharpening = np.multiply(observation.sharpening or 0.0, _SHARPENING_UNITS).tolist()
+    conditionings = plain, conditioning_for(degradation, coded), (*plain, *sharpening, 2 * grey.coding_error)
     return NetworkInput(
         planes, noise_map, noise, groups, upscaler_taps(degradation, noise.as_white), *conditionings
     )

@@ -11,6 +11,7 @@ from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.neural.network.weights import HIDDEN_UNIT, INPUT_UNIT, conditioning_for, trunk_of
 from upsight_sink.sr.noise import Noise
 
+CONDITIONS = len(conditioning_for(Degradation(2, 1.0), Noise()))
 _TUNER_WIDTH = 24
 _LARGEST_WEIGHT = 64
 
@@ -62,11 +63,13 @@ class Layer(nn.Module):
 
 
 class TorchNetwork(nn.Module):
-    """`ends` gives the input and output channels at each scale."""
+    """`ends` gives the input and output channels at each scale, and `conditions` the conditioning's length."""
 
-    def __init__(self, ends: Mapping[int, tuple[int, int]], width: int, depth: int) -> None:
+    def __init__(
+        self, ends: Mapping[int, tuple[int, int]], width: int, depth: int, conditions: int = CONDITIONS
+    ) -> None:
         super().__init__()
-        self.tuner = nn.Linear(len(conditioning_for(Degradation(2, 1.0), Noise())), _TUNER_WIDTH)
+        self.tuner = nn.Linear(conditions, _TUNER_WIDTH)
         self.stem = nn.ModuleDict({str(scale): Layer(inputs, width) for scale, (inputs, _) in ends.items()})
         self.trunk = nn.ModuleList(Layer(width, width) for _ in range(depth))
         self.head = nn.ModuleDict({str(scale): Layer(width, outputs) for scale, (_, outputs) in ends.items()})
@@ -102,7 +105,7 @@ class TorchNetwork(nn.Module):
             for scale in SCALES
             if f"stem.{scale}.weights" in arrays
         }
-        network = cls(ends, len(arrays["stem.2.weights"]), len(trunk_of(arrays)))
+        network = cls(ends, len(arrays["stem.2.weights"]), len(trunk_of(arrays)), arrays["tuner.weight"].shape[1])
         state = {name: torch.from_numpy(value) for name, value in arrays.items()}
         for name in [key.removesuffix(".steps") for key in state if key.endswith(".steps")]:
             state[f"{name}.kernel"] = (

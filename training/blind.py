@@ -1,0 +1,75 @@
+"""Examples for the networks that restore undeclared cameras. They learn with the estimator's real errors."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from training.cameras import Camera
+from training.examples import WORKERS, Example, as_delivered, beyond_linear, phases_of, planes_of
+from training.footage import Footage
+from upsight_common.degradation import Degradation
+from upsight_common.images import Image
+from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.method import Observation
+from upsight_sink.sr.neural.colour import split
+from upsight_sink.sr.neural.degradation.estimator import DegradationEstimator
+from upsight_sink.sr.neural.inference import network_input
+from upsight_sink.sr.neural.network import features
+from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes
+from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser
+from upsight_sink.sr.noise import Noise
+
+# Several of the estimator's tiles, within what the photographs hold.
+_SIDES = {2: 128, 3: 96, 4: 80}
+
+
+def still_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:
+    colour = rng.random() < 0.7
+    if rng.random() < 0.2:
+        camera = Camera.draw(rng, scale, colour, clean=0.2, grainy=0.35, jpeg=0.15)
+    else:
+        camera = Camera.draw(rng, scale, colour, clean=0.8, grainy=0.5, jpeg=0.12).with_real_optics(rng)
+    if rng.random() < 0.06:
+        camera = camera.with_encoder(rng)
+    return _example(rng, camera, footage.draw(rng, _SIDES[scale] * scale, 1, colour))
+
+
+def coded_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:
+    """Mostly a substream: a camera's main stream, shrunk and encoded."""
+    colour = rng.random() < 0.75
+    camera = Camera.draw(rng, scale, colour, clean=0.72, grainy=0.3, jpeg=1)
+    if rng.random() < 0.3:
+        camera = replace(camera, noise=Noise.white(rng.uniform(0, 3), colour))
+    if rng.random() < 0.93:
+        camera = camera.with_real_optics(rng, scaler_alone=0.75)
+    if rng.random() < 0.88:
+        camera = camera.with_encoder(rng)
+    count = int(rng.choice((1, 3, 5, 8))) if camera.noise.luma < 3 else int(rng.integers(1, 11))
+    return _example(rng, camera, footage.draw(rng, _SIDES[scale] * scale, count, colour, soft=0.45))
+
+
+def _example(rng: np.random.Generator, camera: Camera, truths: list[Image]) -> Example:
+    scale, scratch, denoiser = camera.degradation.scale, Scratch(), TemporalDenoiser(WORKERS)
+    frames = camera.film(rng, truths)[0]
+    found = DegradationEstimator(scale, WORKERS).estimate(
+        as_delivered(rng, frames[rng.integers(len(frames))]), 1.0
+    )
+    observation = Observation(
+        frames[-1], 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening
+    )
+    for frame in frames if found.noise.luma >= LEAST_NOISE else frames[-1:]:
+        merged = denoiser.merge(planes := split(frame, scratch), found.noise)
+    inputs, truth = network_input(*merged, observation, scratch, WORKERS), _luma(truths[-1], frames[-1])
+    bicubic = cv2.resize(interior(planes)[0], truth.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    return Example(
+        signed_bytes(inputs.groups[features.LUMA]),
+        inputs.blind_conditioning,
+        beyond_linear(truth[None], inputs.luma, inputs.taps),
+        np.sqrt(np.square(phases_of((bicubic - truth)[None], scale)).mean(0, keepdims=True)),
+    )
+
+
+def _luma(truth: Image, frame: VideoFrame) -> Image:
+    assert frame.layout.format != "yuv420p" or frame.layout.colour.matrix == "bt601"
+    return interior(planes_of(truth))[0]
