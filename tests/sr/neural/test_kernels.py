@@ -9,9 +9,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from tests.sr.neural import plain
+from tests.sr.neural.regions import pixels_of, scattered
 from tests.sr.photographs import photograph
 from upsight_common.degradation import SCALES, Degradation
 from upsight_common.media.frame import VideoFrame
+from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural import colour, linear
 from upsight_sink.sr.neural.degradation import sharpening
 from upsight_sink.sr.neural.flow import kernels as flow
@@ -21,8 +23,10 @@ from upsight_sink.sr.neural.flow.pyramid import Level, Proposal
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.neural.reference import transfer
+from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot import fusion
 from upsight_sink.sr.neural.temporal import denoiser, motion
+from upsight_sink.sr.neural.windows import Window
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.runtime.workers import Workers
 
@@ -78,8 +82,11 @@ def test_upscaling(random, scale):
         sum(abs(plain.shifted(low, y * d, x * d) - low) for d in (-2, -1, 1, 2)) for y, x in ((0, 1), (1, 0))
     )
     limit = (across + plain.separable(down, [1], [1, 1, 1])).repeat(scale**2, 0) / 2
-    linear.add_upscaled(phases := to_planes(before), to_planes(low), taps, 0, low.shape[1])
-    assert_allclose(interior(phases), before.clip(-limit, limit) + plain.upscale(low, taps), atol=1e-2)
+    region, corrected = (scattered(low.shape[1:], seed) for seed in range(2))
+    corrected &= region
+    linear.add_upscaled(phases := to_planes(before), to_planes(low), taps, region, corrected, 0, low.shape[1])
+    wanted = before.clip(-limit, limit) * pixels_of(corrected) + plain.upscale(low, taps)
+    assert_allclose(interior(phases), np.where(pixels_of(region), wanted, before), atol=1e-2)
 
 
 @every_scale
@@ -101,15 +108,20 @@ def test_colour(rng, random, size, dtype, level):
     lumas, chromas = random(4, -20, 280), random(8, -60, 60)
     (luma,), (blue, red) = plain.from_phases(lumas, 2), plain.from_phases(chromas, 2)
     wanted = np.dstack([luma + 1.772 * blue, luma - 0.344136 * blue - 0.714136 * red, luma + 1.402 * red])
-    joined = colour.join(
-        to_planes(lumas), to_planes(chromas), VideoFrame.of(image), level, WORKERS
-    ).to_image()
-    assert_allclose(joined, wanted.clip(0, 255) * level, atol=0.55)
-    assert_allclose(
-        colour.join(to_planes(lumas), None, VideoFrame.of(image[..., 0]), level, WORKERS).to_image(),
-        luma.clip(0, 255) * level,
-        atol=0.55,
-    )
+    for low, differences, expected in (image, to_planes(chromas), wanted), (image[..., 0], None, luma):
+        frame, region = VideoFrame.of(low), scattered(size)
+        canvas, observation = colour.Canvas(frame, 2), Observation(frame, level, Degradation(2, 1), Noise())
+        canvas.write(
+            empty(4, size),
+            None if low.ndim == 2 else empty(8, size),
+            Window(0, observation, Region.whole(size)),
+            WORKERS,
+        )
+        canvas.write(to_planes(lumas), differences, Window(0, observation, region), WORKERS)
+        written = pixels_of(region).repeat(2, 0).repeat(2, 1)
+        joined = canvas.frame(frame).to_image()
+        assert_allclose(joined[written], expected.clip(0, 255)[written] * level, atol=0.55)
+        assert not joined[~written].any()
 
 
 def test_yuv_chroma_is_repeated_and_halved_back(rng, size):

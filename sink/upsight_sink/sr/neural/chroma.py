@@ -12,18 +12,30 @@ from upsight_sink.sr.neural.planes import Scratch
 from upsight_sink.sr.neural.reconstruction import Reconstruction
 from upsight_sink.sr.runtime.workers import Workers
 
+# In grey levels. With less noise, a codec has left the network under 0.1 dB to gain.
+_LEAST_NOISE = 2.0
+
 
 def chroma_reconstruction(
-    inputs: NetworkInput, observation: Observation, scratch: Scratch, workers: Workers, device: str
+    inputs: NetworkInput,
+    observation: Observation,
+    is_coded: bool,
+    scratch: Scratch,
+    workers: Workers,
+    device: str,
 ) -> Reconstruction:
     """4:2:0 is restored at its own size, which is a quarter of the work."""
-    planes, groups, noise = inputs.planes, inputs.groups, inputs.noise
+    planes, groups, noise, region = inputs.planes, inputs.groups, inputs.noise, inputs.region
     degradation = nearest_gaussian(observation.degradation, observation.sharpening)
-    if observation.low.layout.format == "yuv420p":
-        planes, noise_map = halve(planes, "halved", scratch), halve(inputs.noise_map, "noise map", scratch)
-        noise, degradation = noise.halved(), degradation.halved()
-        noise_map[0] *= noise.luma / max(inputs.noise.luma, 1e-3)
-        groups = features.describe(planes, noise_map, scratch, workers)
-    network = tuned_network("chroma", degradation.scale, conditioning_for(degradation, noise), device)
+    if is_halved := observation.low.layout.format == "yuv420p":
+        noise, degradation, region = noise.halved(), degradation.halved(), region.halved
     taps = upscaler_taps(degradation, noise.chroma_as_white)
-    return Reconstruction(network, groups[features.COLOUR], planes[1:], taps, (), scratch)
+    if is_coded and observation.noise.chroma < _LEAST_NOISE:
+        chroma = halve(planes[1:], "halved chroma", scratch) if is_halved else planes[1:]
+        return Reconstruction(None, groups, chroma, taps, (), scratch, region, region.emptied)
+    if is_halved:
+        planes, noise_map = halve(planes, "halved", scratch), halve(inputs.noise_map, "noise map", scratch)
+        noise_map[0] *= noise.luma / max(inputs.noise.luma, 1e-3)
+        groups = features.describe(planes, noise_map, scratch, workers, region=region)
+    network = tuned_network("chroma", degradation.scale, conditioning_for(degradation, noise), device)
+    return Reconstruction(network, groups[features.COLOUR], planes[1:], taps, (), scratch, region, region)

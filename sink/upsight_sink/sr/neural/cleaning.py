@@ -15,6 +15,8 @@ from upsight_sink.sr.neural.linear import sample
 from upsight_sink.sr.neural.pipeline import Neural
 from upsight_sink.sr.neural.planes import Scratch, size_of
 from upsight_sink.sr.neural.preset import Preset
+from upsight_sink.sr.neural.region import Region
+from upsight_sink.sr.neural.windows import Window
 from upsight_sink.sr.runtime.workers import Workers
 
 # In grey levels of luma. Fine texture is read as up to this much noise. The gap keeps it from flickering.
@@ -49,7 +51,9 @@ class Cleaning(Method):
         )
         if chroma is not None:
             chroma = self._sampled(chroma, degradation.halved() if len(low.planes) > 1 else degradation)
-        return colour.join(self._sampled(luma, degradation), chroma, low, level, self.workers)
+        canvas, whole = colour.Canvas(low, 1), Window(0, observation, Region.whole(size_of(luma)))
+        canvas.write(self._sampled(luma, degradation), chroma, whole, self.workers)
+        return canvas.frame(low)
 
     def _sampled(self, phases: Planes, degradation: Degradation) -> Planes:
         count = len(phases) // 4

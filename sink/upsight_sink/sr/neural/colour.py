@@ -12,6 +12,8 @@ from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.formats import Range, enlarged, has_colour, ranges
 from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, over_rows, size_of, width_of
+from upsight_sink.sr.neural.region import next_run
+from upsight_sink.sr.neural.windows import Window
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, store, truncate
 from upsight_sink.sr.runtime.workers import Workers
@@ -39,29 +41,39 @@ def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0) -> Planes:
     return planes
 
 
-def join(luma: Planes, chroma: Planes | None, low: VideoFrame, level: float, workers: Workers) -> VideoFrame:
-    """A frame of `low`'s kind, from the phases of its luma and of both chromas.
+class Canvas:
+    """The output for frames like `low`. It is kept, so that only what has changed need be written."""
 
-    For 4:2:0, the chroma's phases are those of its own, smaller planes.
-    """
-    scale, like, nothing = round(len(luma) ** 0.5), low.planes[0], luma[:0]
+    def __init__(self, low: VideoFrame, scale: int) -> None:
+        self._scale = scale
+        self._planes = [
+            np.empty((len(plane) * scale, plane.shape[1] * scale, *plane.shape[2:]), plane.dtype)
+            for plane in low.planes
+        ]
 
-    def plane(main: Planes, differences: Planes, limits: tuple[float, float], own: Range) -> Planes:
-        height, width = size_of(main)
-        image = np.empty((height * scale, width * scale, *like.shape[2:]), like.dtype)
-        mapping = tuple(map(np.float32, (*limits, level * own.span, own.zero + 0.5)))
-        rows = partial(_join_rows, main, differences, (0,) * scale, mapping, image.reshape(len(image), -1))
-        over_rows(workers, main, (len(main) + len(differences)) / 6, rows)
-        return image
+    def frame(self, low: VideoFrame) -> VideoFrame:
+        """A copy, which is the caller's to keep or to draw on."""
+        return enlarged(low, self._scale, [plane.copy() for plane in self._planes])
 
-    first, *others = ranges(low.layout)
-    if chroma is None or not others:
-        return enlarged(low, scale, [plane(luma, nothing if chroma is None else chroma, (0, 255), first)])
-    limits = -128 / level, 127 / level
-    halves = (
-        plane(each, nothing, limits, own) for each, own in zip(np.split(chroma, 2), others, strict=True)
-    )
-    return enlarged(low, scale, [plane(luma, nothing, (0, 255), first), *halves])
+    def write(self, luma: Planes, chroma: Planes | None, window: Window, workers: Workers) -> None:
+        """From the phases of luma and of both chromas, which for 4:2:0 are those of its smaller planes."""
+        level, nothing = window.observation.level, luma[:0]
+        first, *others = ranges(window.observation.low.layout)
+
+        def join(
+            index: int, main: Planes, differences: Planes, limits: tuple[float, float], own: Range
+        ) -> None:
+            region, top = (window.region.halved, window.top // 2) if index else (window.region, window.top)
+            image = self._planes[index][top * self._scale :]
+            mapping = tuple(map(np.float32, (*limits, level * own.span, own.zero + 0.5)))
+            rows, block = image.reshape(len(image), -1), (0,) * self._scale
+            step = partial(_join_rows, main, differences, block, mapping, region.distances, rows)
+            over_rows(workers, main, (len(main) + len(differences)) / 6, step)
+
+        join(0, luma, nothing if chroma is None or others else chroma, (0, 255), first)
+        if chroma is not None and others:
+            for index, (phases, own) in enumerate(zip(np.split(chroma, 2), others, strict=True), 1):
+                join(index, phases, nothing, (-128 / level, 127 / level), own)
 
 
 def halve(planes: Planes, name: str, scratch: Scratch) -> Planes:
@@ -112,33 +124,44 @@ def _split_rows(rows: Array, repeat: bool, zero: np.float32, unit: np.float32, p
 
 @kernel
 def _join_rows(
-    luma: Planes, chroma: Planes, block: tuple[int, ...], mapping: Mapping, rows: Array, start: int, stop: int
+    luma: Planes,
+    chroma: Planes,
+    block: tuple[int, ...],
+    mapping: Mapping,
+    distances: Array,
+    rows: Array,
+    start: int,
+    stop: int,
 ) -> None:
     # A tuple's length is known to the compiler, which can then turn the interleaving into shuffles.
     scale, width, colour = len(block), width_of(luma), len(chroma) > 0
     levels = np.empty((3, scale, width + LANES), np.int32)
     channels = np.empty((3, scale * width), rows.dtype)
     for y in range(start, stop):
-        for row in range(scale):
-            for column in range(scale):
-                phase = row * scale + column
-                for x in range(0, width, LANES):
-                    grey = at(luma, phase, y, x)
-                    if colour:
-                        blue = at(chroma, phase, y, x) * _BLUE_RANGE
-                        red = at(chroma, scale * scale + phase, y, x) * _RED_RANGE
-                        green = grey - blue * (_BLUE / _GREEN) - red * (_RED / _GREEN)
-                        store(levels, (0, column, x), _level(grey + blue, mapping))
-                        store(levels, (1, column, x), _level(green, mapping))
-                        store(levels, (2, column, x), _level(grey + red, mapping))
-                    else:
-                        store(levels, (0, column, x), _level(grey, mapping))
-            if colour:
-                for channel in range(3):
-                    _interleave(levels[channel], scale, width, channels[channel])
-                _interleave(channels, 3, scale * width, rows[y * scale + row])
-            else:
-                _interleave(levels[0], scale, width, rows[y * scale + row])
+        left, right = next_run(distances, y, 0, width)
+        while left < width:
+            count = right - left
+            for row in range(scale):
+                for column in range(scale):
+                    phase = row * scale + column
+                    for x in range(0, count, LANES):
+                        grey = at(luma, phase, y, left + x)
+                        if colour:
+                            blue = at(chroma, phase, y, left + x) * _BLUE_RANGE
+                            red = at(chroma, scale * scale + phase, y, left + x) * _RED_RANGE
+                            green = grey - blue * (_BLUE / _GREEN) - red * (_RED / _GREEN)
+                            store(levels, (0, column, x), _level(grey + blue, mapping))
+                            store(levels, (1, column, x), _level(green, mapping))
+                            store(levels, (2, column, x), _level(grey + red, mapping))
+                        else:
+                            store(levels, (0, column, x), _level(grey, mapping))
+                if colour:
+                    for channel in range(3):
+                        _interleave(levels[channel], scale, count, channels[channel])
+                    _interleave(channels, 3, scale * count, rows[y * scale + row, 3 * scale * left :])
+                else:
+                    _interleave(levels[0], scale, count, rows[y * scale + row, scale * left :])
+            left, right = next_run(distances, y, right, width)
 
 
 @inline

@@ -13,7 +13,7 @@ from upsight_sink.sr.neural.linear import upscaler_taps
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.network.tuning import tuned_network
 from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_for
-from upsight_sink.sr.neural.planes import Scratch, interior, over_rows
+from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of
 from upsight_sink.sr.neural.preset import Axes, Model
 from upsight_sink.sr.neural.reconstruction import Reconstruction, reconstruct
 from upsight_sink.sr.neural.reference.transfer import (
@@ -23,6 +23,7 @@ from upsight_sink.sr.neural.reference.transfer import (
     groups_per_candidate,
     with_candidates,
 )
+from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.runtime.workers import Workers
 
@@ -40,6 +41,8 @@ class NetworkInput:
     noise: Noise
     groups: Planes
     """With room for the candidates', if the frame has references."""
+    region: Region
+    """What is to be restored. Beyond its reach, the planes and groups are those of earlier frames."""
     taps: Array
     conditioning: Conditioning
     mixed_conditioning: Conditioning
@@ -59,15 +62,16 @@ def network_input(
     observation: Observation,
     scratch: Scratch,
     workers: Workers,
+    region: Region | None = None,
 ) -> NetworkInput:
     """From what the temporal denoiser gives."""
-    degradation = observation.degradation
+    degradation, region = observation.degradation, region or Region.whole(size_of(planes))
     if observation.sharpening:
         planes, noise_map, noise = unsharpen(
-            planes, noise_map, noise, observation.sharpening, scratch, workers
+            planes, noise_map, noise, observation.sharpening, scratch, workers, region
         )
     room = CANDIDATES * groups_per_candidate(degradation.scale) if observation.references else 0
-    groups = features.describe(planes, noise_map, scratch, workers, room)
+    groups = features.describe(planes, noise_map, scratch, workers, room, region)
     # The luma networks have only ever seen grey cameras.
     grey = replace(noise, chroma=0.0, chroma_grain=0.0)
     coded = replace(grey, compression=max(grey.compression, grey.coding_error))
@@ -75,7 +79,7 @@ def network_input(
     sharpening = np.multiply(observation.sharpening or 0.0, _SHARPENING_UNITS).tolist()
     conditionings = plain, conditioning_for(degradation, coded), (*plain, *sharpening, 2 * grey.coding_error)
     return NetworkInput(
-        planes, noise_map, noise, groups, upscaler_taps(degradation, noise.as_white), *conditionings
+        planes, noise_map, noise, groups, region, upscaler_taps(degradation, noise.as_white), *conditionings
     )
 
 
@@ -84,17 +88,27 @@ class Inference:
         self._scale, self._workers, self._device = scale, workers, device
         self._scratches: dict[Axes, Scratch] = {}
 
-    def infer(self, model: Model, inputs: NetworkInput, candidates: Sequence[Candidate]) -> Planes:
+    def infer(
+        self,
+        model: Model,
+        inputs: NetworkInput,
+        candidates: Sequence[Candidate],
+        corrected: Region | None = None,
+    ) -> Planes:
         """The outputs of the luma's `Reconstruction`."""
         scale, workers = self._scale, self._workers
-        conditioning = inputs.mixed_conditioning if candidates else inputs.conditioning
+        alone = inputs.blind_conditioning if model.is_blind else inputs.conditioning
+        conditioning = inputs.mixed_conditioning if candidates else alone
         network = tuned_network(model.network, scale, conditioning, self._device)
 
         def infer_flipped(axes: Axes) -> Planes:
             scratch = self._scratches.setdefault(axes, Scratch())
             own, details = self._flipped(inputs, candidates, axes) if axes else (inputs, candidates)
             groups = with_candidates(own.groups, own.luma, details, workers)[features.LUMA]
-            reconstruction = Reconstruction(network, groups, own.luma, inputs.taps, details, scratch)
+            regions = own.region, corrected.flipped(axes) if corrected else own.region
+            reconstruction = Reconstruction(
+                network, groups, own.luma, inputs.taps, details, scratch, *regions
+            )
             return reconstruct(reconstruction, workers)
 
         total, *flipped = workers.map(infer_flipped, ((), *model.flips))
@@ -132,7 +146,7 @@ class Inference:
         luma, room = flip(inputs.luma), len(inputs.groups) - features.FRAME_GROUPS
         groups = features.describe(luma, flip(inputs.noise_map), self._scratches[axes], self._workers, room)
         details = [Candidate(flip(each.detail, self._scale), flip(each.degraded)) for each in candidates]
-        return replace(inputs, planes=luma, groups=groups), details
+        return replace(inputs, planes=luma, groups=groups, region=inputs.region.flipped(axes)), details
 
 
 def use_of(outputs: Planes) -> Array:

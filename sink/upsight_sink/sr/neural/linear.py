@@ -7,7 +7,8 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.arrays import Array, Planes
-from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, over_rows, put, width_of
+from upsight_sink.sr.neural.planes import MARGIN, at, clip, extend, over_rows, put, size_of, width_of
+from upsight_sink.sr.neural.region import Region, is_near, next_run
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, floats, magnitude
 from upsight_sink.sr.runtime.workers import Workers
@@ -40,17 +41,24 @@ def upscaler_taps(degradation: Degradation, noise: float) -> Array:
     return np.ascontiguousarray(np.linalg.solve(system, wanted)[:-1].T, np.float32)
 
 
-def add_upscaled(phases: Planes, low: Planes, taps: Array, start: int, stop: int) -> None:
-    """Add U of each plane of `low` to its phases, which hold a network's corrections.
+def add_upscaled(
+    phases: Planes, low: Planes, taps: Array, region: Region, corrected: Region, start: int, stop: int
+) -> None:
+    """Within `region`, put U of each plane of `low` into its phases. Where they are `corrected`, they hold a
+    network's corrections, which are added.
 
     A correction may not exceed a multiple of the contrast around it. That leaves an even area exactly
     even, which 8-bit arithmetic alone does not.
     """
-    _add_upscaled_rows(phases, low, taps, 1.0, 0.0, start, stop)
+    _add_upscaled_rows(phases, low, taps, region.distances, corrected.distances, 1.0, 0.0, start, stop)
 
 
-def subtract_upscaled(phases: Planes, low: Planes, taps: Array, workers: Workers) -> None:
-    over_rows(workers, low, len(phases) / 4, partial(_add_upscaled_rows, phases, low, taps, -1.0, math.inf))
+def subtract_upscaled(
+    phases: Planes, low: Planes, taps: Array, workers: Workers, region: Region | None = None
+) -> None:
+    distances = (region or Region.whole(size_of(low))).distances
+    rows = partial(_add_upscaled_rows, phases, low, taps, distances, distances, -1.0, math.inf)
+    over_rows(workers, low, len(phases) / 4, rows)
 
 
 def sample(phases: Planes, degradation: Degradation, low: Planes, workers: Workers) -> None:
@@ -66,28 +74,46 @@ def sample(phases: Planes, degradation: Degradation, low: Planes, workers: Worke
 
 @kernel
 def _add_upscaled_rows(
-    phases: Planes, low: Planes, taps: Array, sign: float, slack: float, start: int, stop: int
+    phases: Planes,
+    low: Planes,
+    taps: Array,
+    distances: Array,
+    corrected: Array,
+    sign: float,
+    slack: float,
+    start: int,
+    stop: int,
 ) -> None:
     scale, width = len(taps), width_of(low)
     lines = np.zeros((scale + 1, 1, width + 2 * MARGIN), np.float32)
     for y in range(start, stop):
+        if next_run(distances, y, 0, width)[0] == width:
+            continue
         for plane in range(len(low)):
             for x in range(0, width, LANES):
-                window = _window(low, plane, y, x, 1, 0)
-                for row in range(scale):
-                    put(lines, row, 0, x, _filter(window, taps, row) * sign)
-                put(lines, scale, 0, x, _contrast(window))
+                if is_near(distances, y, x, 1):
+                    window = _window(low, plane, y, x, 1, 0)
+                    for row in range(scale):
+                        put(lines, row, 0, x, _filter(window, taps, row) * sign)
+                    if is_near(corrected, y, x, 1):
+                        put(lines, scale, 0, x, _contrast(window))
             extend(lines, 0)
             for x in range(0, width, LANES):
-                contrast = _contrast(_window(low, plane, y, x, 0, 1)) + at(lines, scale, 0, x)
-                contrast += at(lines, scale, 0, x - 1) + at(lines, scale, 0, x + 1)
-                limit = contrast * _CORRECTION_PER_CONTRAST + slack
+                if not is_near(distances, y, x):
+                    continue
+                limit, is_corrected = floats(0), is_near(corrected, y, x)
+                if is_corrected:
+                    contrast = _contrast(_window(low, plane, y, x, 0, 1)) + at(lines, scale, 0, x)
+                    contrast += at(lines, scale, 0, x - 1) + at(lines, scale, 0, x + 1)
+                    limit = contrast * _CORRECTION_PER_CONTRAST + slack
                 for row in range(scale):
                     window = _window(lines, row, 0, x, 0, 1)
                     for column in range(scale):
                         phase = (plane * scale + row) * scale + column
-                        held = clip(at(phases, phase, y, x), 0 - limit, limit)
-                        put(phases, phase, y, x, held + _filter(window, taps, column))
+                        value = _filter(window, taps, column)
+                        if is_corrected:
+                            value += clip(at(phases, phase, y, x), 0 - limit, limit)
+                        put(phases, phase, y, x, value)
 
 
 @inline

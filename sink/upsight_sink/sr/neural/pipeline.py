@@ -9,37 +9,45 @@ from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Flow, Planes
 from upsight_sink.sr.method import Estimate, Method, Observation
 from upsight_sink.sr.neural import colour
+from upsight_sink.sr.neural.changes import Changes, textured
 from upsight_sink.sr.neural.chroma import chroma_reconstruction
 from upsight_sink.sr.neural.degradation.estimator import DegradationEstimator
 from upsight_sink.sr.neural.degradation.measurement import Measurement, response_of
 from upsight_sink.sr.neural.inference import Inference, NetworkInput, network_input, use_of
 from upsight_sink.sr.neural.network.weights import arranged_layers
 from upsight_sink.sr.neural.planes import Scratch, interior, to_planes
-from upsight_sink.sr.neural.preset import Preset
+from upsight_sink.sr.neural.preset import Model, Preset
 from upsight_sink.sr.neural.reconstruction import reconstruct
 from upsight_sink.sr.neural.reference.aligner import AlignedReference, ReferenceAligner
 from upsight_sink.sr.neural.reference.contradiction import texture_of, trust
 from upsight_sink.sr.neural.reference.transfer import blend
+from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot.stage import SnapshotStage
 from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, load_kernels
+from upsight_sink.sr.neural.windows import Window, windows
 from upsight_sink.sr.runtime.workers import Workers
 
 _ROUNDS, _SETTLED = 3, 0.1
+# The `Noise.coding_error` from which video counts as compressed, and down to which it then still does.
+_CODED, _STILL_CODED = 0.2, 0.12
 
 
 class Neural(Method):
     def __init__(self, preset: Preset, scale: int, workers: Workers, device: str) -> None:
         super().__init__(scale, workers, device)
         self._preset, self._scratch, self._chroma_scratch = preset, Scratch(), Scratch()
-        self._estimator, self._denoiser = DegradationEstimator(scale, workers), TemporalDenoiser(workers)
+        self._estimator, self._changes = DegradationEstimator(scale, workers), Changes()
+        self._denoisers: dict[int, TemporalDenoiser] = defaultdict(
+            partial(TemporalDenoiser, workers, Scratch())
+        )
+        """For each window, by its top."""
         self._aligners: dict[int, ReferenceAligner] = defaultdict(partial(ReferenceAligner, preset, workers))
         self._inference = Inference(scale, workers, device)
-        self._mixed: Planes | None = None
-        self._flow: Flow | None = None
         self._snapshots = SnapshotStage(preset.thresholds.related, workers)
-        self._measurement: Measurement | None = None
+        self._mixed: Planes | None = None
+        self.reset()
         # Now, or the first frame with history or a reference would wait for a file.
-        for model in preset.still, preset.video, preset.mixed:
+        for model in preset.still, preset.video, preset.mixed, preset.blind, preset.coded:
             arranged_layers(model.network, scale)
 
     def estimate(self, low: VideoFrame, level: float) -> Estimate:
@@ -54,38 +62,75 @@ class Neural(Method):
         return self._measurement.applied_to(observation) if self._measurement else observation
 
     def reset(self) -> None:
-        self._estimator.reset()
-        self._flow = None
-        self._denoiser, self._measurement = TemporalDenoiser(self.workers), None
-        self._snapshots.reset()
-        for aligner in self._aligners.values():
-            aligner.reset()
+        self._flow: Flow | None = None
+        self._measurement: Measurement | None = None
+        self._canvas: colour.Canvas | None = None
+        self._model: Model | None = None
+        self._is_coded = self._is_noisy = False
+        self._denoisers.clear()
+        for part in self._estimator, self._changes, self._snapshots, *self._aligners.values():
+            part.reset()
 
     def restore(self, observation: Observation) -> VideoFrame:
-        return colour.join(*self.phases(observation), observation.low, observation.level, self.workers)
+        """What has not changed stays as it was last restored."""
+        had_references, model = self._mixed is not None, self._model
+        if self._choose_model(observation) != model or had_references:
+            self._changes.reset()
+        region = self._changes.since_restored(observation, self._is_coded)
+        if observation.references or self._snapshots.needs_whole(observation, region):
+            region = Region.whole(observation.low.layout.size[::-1])
+        # A reference or a snapshot may be needed from anywhere.
+        is_shared = observation.references or observation.snapshot or self._snapshots.is_active
+        parts = [Window(0, observation, region)] if is_shared else windows(observation, region)
+        if len(parts) != len(self._denoisers):
+            self._denoisers.clear()
+        self._canvas = self._canvas or colour.Canvas(observation.low, self.scale)
+        for window in parts:
+            denoiser = self._denoisers[window.top]
+            if not window.region.is_empty:
+                self._canvas.write(*self._phases(window, denoiser), window, self.workers)
+        self._estimator.catch_up()
+        return self._canvas.frame(observation.low)
 
     def skip(self) -> None:
         """This frame is only read for the next one's estimate, and leaves no history."""
         self._estimator.catch_up()
-        self._denoiser = TemporalDenoiser(self.workers)
+        self._denoisers.clear()
+        self._is_noisy = False
 
     def phases(self, observation: Observation) -> tuple[Planes, Planes | None]:
-        """Those of the restored luma, and of both chromas."""
-        workers, low, level = self.workers, observation.low, observation.level
-        if observation.noise.luma >= LEAST_NOISE:
+        """Those of the whole restored luma, and of both chromas."""
+        self._choose_model(observation)
+        whole = Window(0, observation, Region.whole(observation.low.layout.size[::-1]))
+        return self._phases(whole, self._denoisers[0])
+
+    def _choose_model(self, observation: Observation) -> Model:
+        """A first frame may be a photograph, which gets the deeper network."""
+        noise, is_blind = observation.noise, bool(observation.sharpening)
+        was_noisy, self._is_noisy = self._is_noisy, noise.luma >= LEAST_NOISE
+        is_compressed = noise.coding_error >= (_STILL_CODED if self._is_coded else _CODED)
+        self._is_coded = is_blind and is_compressed and self._model is not None
+        self._model = self._preset.single(was_noisy and self._is_noisy, is_blind, self._is_coded)
+        return self._model
+
+    def _phases(self, window: Window, denoiser: TemporalDenoiser) -> tuple[Planes, Planes | None]:
+        workers, observation = self.workers, window.observation
+        if self._is_noisy:
             load_kernels()
-        frame = colour.split(low, self._scratch, level)
+        frame = colour.split(observation.low, self._scratch, observation.level)
         inputs = workers.beside(
-            partial(self._input, frame, observation, self._denoiser), self._estimator.catch_up
+            partial(self._input, frame, observation, denoiser, window.region), self._estimator.catch_up
         )
         align, chroma = partial(self._align, observation, inputs, self._measurement), None
         if len(frame) == 1:
             aligned = align()
         else:
-            pending = chroma_reconstruction(inputs, observation, self._chroma_scratch, workers, self.device)
+            pending = chroma_reconstruction(
+                inputs, observation, self._is_coded, self._chroma_scratch, workers, self.device
+            )
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
-        luma = self._restore_luma(inputs, aligned)
+        luma = self._restore_luma(observation, inputs, aligned)
         if self._snapshots.apply(observation, frame, inputs, luma, chroma) and self.guidance == "single":
             self.guidance = "snapshot"
         return luma, chroma
@@ -98,10 +143,15 @@ class Neural(Method):
     def reference_flow(self) -> Flow | None:
         return None if self._flow is None else interior(self._flow).copy()
 
-    def _input(self, frame: Planes, observation: Observation, denoiser: TemporalDenoiser) -> NetworkInput:
-        return network_input(
-            *denoiser.merge(frame, observation.noise), observation, self._scratch, self.workers
-        )
+    def _input(
+        self,
+        frame: Planes,
+        observation: Observation,
+        denoiser: TemporalDenoiser,
+        region: Region | None = None,
+    ) -> NetworkInput:
+        merged = denoiser.merge(frame, observation.noise)
+        return network_input(*merged, observation, self._scratch, self.workers, region)
 
     def _alone(self, observation: Observation) -> NetworkInput:
         """Without the earlier frames, which it leaves as they are."""
@@ -142,11 +192,15 @@ class Neural(Method):
         )
         return aligned
 
-    def _restore_luma(self, inputs: NetworkInput, aligned: list[AlignedReference]) -> Planes:
-        preset, inference, self._mixed = self._preset, self._inference, None
-        single = preset.single(self._denoiser.has_merged)
+    def _restore_luma(
+        self, observation: Observation, inputs: NetworkInput, aligned: list[AlignedReference]
+    ) -> Planes:
+        preset, inference, single, self._mixed = self._preset, self._inference, self._model, None
+        assert single is not None
         if not aligned:
-            return inference.infer(single, inputs, ())
+            skips_smooth = self._is_coded and preset.skips_smooth
+            corrected = inputs.region & textured(observation) if skips_smooth else None
+            return inference.infer(single, inputs, (), corrected)
         kinds = zip(*(each.candidates for each in aligned), strict=True)
         candidates, texture = [blend(inputs.luma, kind) for kind in kinds], texture_of(inputs.luma)
         for candidate in candidates:

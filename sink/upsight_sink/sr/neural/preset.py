@@ -15,6 +15,8 @@ class Model:
     network: str
     flips: tuple[Axes, ...] = ()
     """Self-ensemble: the frame is also restored flipped along each of these, and the results are averaged."""
+    is_blind: bool = False
+    """It has learned on estimates of real cameras, not on Gaussian ones that were declared."""
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,31 @@ class Preset:
     video: Model
     """For a frame that was merged with earlier ones."""
     mixed: Model
+    blind: Model
+    """For an undeclared camera."""
+    coded: Model
+    """For the video of one that compresses."""
     thorough_matching: bool = False
+    skips_smooth: bool = True
+    """Whether the smooth parts of compressed video go without a network."""
     thresholds: Thresholds = Thresholds()
 
-    def single(self, is_merged: bool) -> Model:
+    def single(self, is_merged: bool, is_blind: bool = False, is_coded: bool = False) -> Model:
         """The model for a frame that has no reference."""
-        return self.video if is_merged else self.still
+        if is_coded:
+            return self.coded
+        return self.video if is_merged else self.blind if is_blind else self.still
 
 
-LIVE = Preset(Model("live-luma"), Model("live-video"), Model("live-mixed"))
+LIVE = Preset(
+    Model("live-luma"),
+    Model("live-video"),
+    Model("live-mixed"),
+    Model("live-luma"),
+    Model("live-video"),
+)
 
 _LARGE = Model("best-luma", ((0, 1),))
-BEST = Preset(_LARGE, _LARGE, Model("best-mixed", ((0, 1),)), True, Thresholds(patchy=0))
+BEST = Preset(
+    _LARGE, _LARGE, Model("best-mixed", ((0, 1),)), _LARGE, _LARGE, True, False, Thresholds(patchy=0)
+)

@@ -10,6 +10,7 @@ from upsight_sink.sr.neural.network.tuning import Network
 from upsight_sink.sr.neural.planes import Scratch, over_rows, size_of
 from upsight_sink.sr.neural.reference import transfer
 from upsight_sink.sr.neural.reference.transfer import Candidate
+from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.runtime.workers import Workers
 
 
@@ -17,12 +18,16 @@ from upsight_sink.sr.runtime.workers import Workers
 class Reconstruction:
     """One network's work on the planes `low`. Every step of it stays within a band of rows."""
 
-    network: Network
+    network: Network | None
     groups: Planes
     low: Planes
     taps: Array
     candidates: Sequence[Candidate]
     scratch: Scratch
+    region: Region
+    """Outside it, the outputs are undefined."""
+    corrected: Region
+    """The part of it where the network runs."""
 
     @cached_property
     def outputs(self) -> Planes:
@@ -31,9 +36,9 @@ class Reconstruction:
         return self.scratch.planes(f"{count} outputs for {len(self.low)}", count, size_of(self.low))
 
     def fill(self, start: int, stop: int) -> None:
-        if self.network.takes_bands:
-            self.network.fill(self.groups, self.outputs, start, stop)
-        add_upscaled(self.outputs, self.low, self.taps, start, stop)
+        if self.network and self.network.takes_bands:
+            self.network.fill(self.groups, self.outputs, start, stop, self.corrected.distances)
+        add_upscaled(self.outputs, self.low, self.taps, self.region, self.corrected, start, stop)
         if self.candidates:
             steady, fitted = self.candidates
             transfer.add_details(self.outputs, steady.detail, fitted.detail, start, stop)
@@ -41,7 +46,7 @@ class Reconstruction:
 
 def reconstruct(reconstruction: Reconstruction, workers: Workers) -> Planes:
     network, outputs = reconstruction.network, reconstruction.outputs
-    if not network.takes_bands:
+    if network and not network.takes_bands:
         network.fill(reconstruction.groups, outputs, 0, size_of(outputs)[0])
-    over_rows(workers, outputs, 50, reconstruction.fill)
+    over_rows(workers, outputs, 50 if network else len(outputs) / 4, reconstruction.fill)
     return outputs

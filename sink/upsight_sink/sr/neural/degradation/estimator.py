@@ -53,6 +53,8 @@ _MOST_TILES = 9
 _MEMORY = 0.96
 # After so many tiles in a row whose noise lies this far to one side, the light has changed.
 _DISSENTERS, _DISSENT = 8, 1.5
+# Once the first tiles are read, and while the last one agreed, one is read every so many frames.
+_FRAMES_A_TILE = 6
 _HALF_HIDDEN = 4.0
 # A tile begins on JPEG's grid, as in training.
 _JPEG_BLOCK = 16
@@ -96,18 +98,26 @@ class DegradationEstimator:
         self._sums: Sums | None = None
         self._unread: tuple[VideoFrame, float] | None = None
         self._sides: deque[int] = deque(maxlen=_DISSENTERS)
-        self._tiles_seen = 0
+        self._tiles_seen = self._frames = 0
+        self._latest: Estimate | None = None
 
     def estimate(self, low: VideoFrame, level: float) -> Estimate:
-        """The first frame is read all over. Of each later one, `catch_up` reads a tile for the next."""
-        if self._sums:
-            self._unread = low, level
-        else:
+        """The first frame is read all over. Of later ones, `catch_up` reads a tile for those to come."""
+        self._frames += 1
+        if not self._sums:
             count = min(len(_corners(*low.layout.size[::-1])), _FIRST_TILES)
             self._sums = reduce(Sums.plus, (self._vote(low, level) for _ in range(count)))
-        values = values_of(self._sums, self._scale, has_colour(low))
-        # Rounding lets the networks stay as they are tuned for most frames.
-        return interpret(np.round(values * 40) / 40, jpeg_likeness(self._sums), self._scale, has_colour(low))
+        elif (
+            self._tiles_seen < _FIRST_TILES
+            or (self._sides and self._sides[-1])
+            or self._frames % _FRAMES_A_TILE == 0
+        ):
+            self._unread = low, level
+        if self._latest is None:
+            # Rounding lets the networks stay as they are tuned for most frames.
+            values = np.round(values_of(self._sums, self._scale, has_colour(low)) * 40) / 40
+            self._latest = interpret(values, jpeg_likeness(self._sums), self._scale, has_colour(low))
+        return self._latest
 
     def catch_up(self) -> None:
         """Apart from `estimate`, so that it can run beside the frame's other work."""
@@ -115,7 +125,7 @@ class DegradationEstimator:
             sums, self._unread = self._vote(*self._unread), None
             change = _pooled(sums.camera)[NOISE] - _pooled(self._sums.camera)[NOISE]
             self._sides.append(int(np.sign(change)) if abs(change) > _DISSENT else 0)
-            self._sums = self._sums.plus(sums, _MEMORY)
+            self._sums, self._latest = self._sums.plus(sums, _MEMORY), None
             if abs(sum(self._sides)) == _DISSENTERS:
                 self.reset()
 

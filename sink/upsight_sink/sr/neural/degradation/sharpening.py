@@ -16,6 +16,7 @@ import numpy as np
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.planes import Scratch, at, extend, over_rows, put, size_of, width_of
+from upsight_sink.sr.neural.region import REACH, Region, is_near, next_run
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.runtime.jit import kernel
 from upsight_sink.sr.runtime.vectors import LANES, floats
@@ -116,13 +117,18 @@ def unsharpen(
     sharpening: Coordinates,
     scratch: Scratch,
     workers: Workers,
+    region: Region | None = None,
 ) -> tuple[Planes, Planes, Noise]:
-    """All three as a Gaussian camera would have given them. Chroma, which cameras hardly sharpen, stays."""
+    """All three as a Gaussian camera would have given them, within reach of `region`.
+
+    Chroma, which cameras hardly sharpen, stays.
+    """
+    distances = (region or Region.whole(size_of(planes))).distances
     out, gain = scratch.planes("unsharpened", len(planes), size_of(planes)), noise_gain(sharpening)
     scaled = scratch.planes("unsharpened noise map", len(noise_map), size_of(planes))
 
     def fill(start: int, stop: int) -> None:
-        _filter_rows(planes, correction_taps(sharpening), out, start, stop)
+        _filter_rows(planes, correction_taps(sharpening), distances, out, start, stop)
         out[1:, start:stop] = planes[1:, start:stop]
         np.multiply(noise_map[:, start:stop], gain, scaled[:, start:stop])
 
@@ -131,16 +137,20 @@ def unsharpen(
 
 
 @kernel
-def _filter_rows(planes: Planes, taps: Array, out: Planes, start: int, stop: int) -> None:
+def _filter_rows(planes: Planes, taps: Array, distances: Array, out: Planes, start: int, stop: int) -> None:
     """Filter the first plane by `taps`, which are symmetric. Differences keep an even area exactly even."""
     width = width_of(planes)
     pairs = np.zeros((RADIUS + 1, 1, planes.shape[2]), np.float32)
     for y in range(start, stop):
+        if next_run(distances, y, 0, width, REACH)[0] == width:
+            continue
         for row in range(RADIUS + 1):
             for x in range(0, width, LANES):
                 put(pairs, row, 0, x, at(planes, 0, y - row, x) + at(planes, 0, y + row, x))
         extend(pairs, 0)
         for x in range(0, width, LANES):
+            if not is_near(distances, y, x, REACH):
+                continue
             centre = at(planes, 0, y, x)
             change, four = floats(0), centre * 4
             for row in range(RADIUS + 1):

@@ -11,8 +11,9 @@ from functools import partial
 
 import numpy as np
 
-from upsight_sink.sr.arrays import Planes
+from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.planes import Scratch, at, over_rows, pack, put, size_of, width_of
+from upsight_sink.sr.neural.region import REACH, Region, is_near
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector
 from upsight_sink.sr.runtime.workers import Workers
@@ -21,14 +22,22 @@ FRAME_GROUPS = 3
 COLOUR, LUMA = slice(0, FRAME_GROUPS), slice(1, None)
 
 
-def describe(frame: Planes, noise_map: Planes, scratch: Scratch, workers: Workers, room: int = 0) -> Planes:
-    """The frame's own groups, followed by `room` more that are left unfilled.
+def describe(
+    frame: Planes,
+    noise_map: Planes,
+    scratch: Scratch,
+    workers: Workers,
+    room: int = 0,
+    region: Region | None = None,
+) -> Planes:
+    """The frame's own groups, followed by `room` more that are left unfilled, within reach of `region`.
 
     `noise_map` has two planes: the noise that is left in each pixel's luma, and how far the newest frame
     lay from it. For a frame with no history these are the camera's noise and zero.
     """
     groups = scratch.planes(f"groups and {room}", FRAME_GROUPS + room, size_of(frame), np.int32)
-    over_rows(workers, frame, 1, partial(_describe_rows, frame, noise_map, groups))
+    distances = (region or Region.whole(size_of(frame))).distances
+    over_rows(workers, frame, 1, partial(_describe_rows, frame, noise_map, distances, groups))
     return groups
 
 
@@ -50,9 +59,13 @@ def _steps(planes: Planes, plane: int, y: int, x: int) -> tuple[Vector, Vector]:
 
 
 @kernel
-def _describe_rows(frame: Planes, noise_map: Planes, groups: Planes, start: int, stop: int) -> None:
+def _describe_rows(
+    frame: Planes, noise_map: Planes, distances: Array, groups: Planes, start: int, stop: int
+) -> None:
     for y in range(start, stop):
         for x in range(0, width_of(frame), LANES):
+            if not is_near(distances, y, x, REACH):
+                continue
             if len(frame) == 3:
                 (blue_x, blue_y), (red_x, red_y) = _steps(frame, 1, y, x), _steps(frame, 2, y, x)
                 put(groups, 0, y, x, pack_signed(blue_x * 2, blue_y * 2, red_x * 2, red_y * 2))

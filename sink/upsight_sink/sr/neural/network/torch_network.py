@@ -63,7 +63,7 @@ class Layer(nn.Module):
 
 
 class TorchNetwork(nn.Module):
-    """`ends` gives the input and output channels at each scale, and `conditions` the conditioning's length."""
+    """`ends` gives the input and output channels at each scale, `conditions` the conditioning's length."""
 
     def __init__(
         self, ends: Mapping[int, tuple[int, int]], width: int, depth: int, conditions: int = CONDITIONS
@@ -105,7 +105,9 @@ class TorchNetwork(nn.Module):
             for scale in SCALES
             if f"stem.{scale}.weights" in arrays
         }
-        network = cls(ends, len(arrays["stem.2.weights"]), len(trunk_of(arrays)), arrays["tuner.weight"].shape[1])
+        network = cls(
+            ends, len(arrays["stem.2.weights"]), len(trunk_of(arrays)), arrays["tuner.weight"].shape[1]
+        )
         state = {name: torch.from_numpy(value) for name, value in arrays.items()}
         for name in [key.removesuffix(".steps") for key in state if key.endswith(".steps")]:
             state[f"{name}.kernel"] = (

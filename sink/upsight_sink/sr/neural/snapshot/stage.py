@@ -5,6 +5,7 @@ from upsight_sink.sr.arrays import Planes
 from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural.inference import NetworkInput
 from upsight_sink.sr.neural.planes import interior
+from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot.fusion import Fusion
 from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
 from upsight_sink.sr.runtime.workers import Workers
@@ -20,6 +21,14 @@ class SnapshotStage:
     def reset(self) -> None:
         self._snapshot: TrackedSnapshot | None = None
         self._weight: Planes | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self._snapshot is not None
+
+    def needs_whole(self, observation: Observation, changed: Region) -> bool:
+        """Whether all of the frame must be restored, though only so much of it has changed."""
+        return bool(observation.snapshot) or (self.is_active and not changed.is_empty)
 
     def apply(
         self,

@@ -34,8 +34,9 @@ def gate_conditioning(noise: Noise) -> Conditioning:
 
 
 class TemporalDenoiser:
-    def __init__(self, workers: Workers) -> None:
-        self._workers, self._scratch = workers, Scratch()
+    def __init__(self, workers: Workers, scratch: Scratch | None = None) -> None:
+        """Denoisers that take turns may share their `scratch`."""
+        self._workers, self._scratch, self._history = workers, scratch or Scratch(), Scratch()
         self._state: Planes | None = None
         self.has_merged = False
         """Whether the last frame had any history."""
@@ -43,7 +44,8 @@ class TemporalDenoiser:
     def merge(self, frame: Planes, noise: Noise) -> tuple[Planes, Planes, Noise]:
         """The merged planes, their noise map (see `features.describe`), and the noise typically left."""
         size, scratch = size_of(frame), self._scratch
-        noise_map, state = scratch.planes("noise map", 2, size), scratch.planes("state", len(frame) + 1, size)
+        noise_map = scratch.planes("noise map", 2, size)
+        state = self._history.planes("state", len(frame) + 1, size)
         earlier, self._state = self._state, state if noise.luma >= LEAST_NOISE else None
         self.has_merged = self._state is not None and earlier is state
         if not self.has_merged:

@@ -1,0 +1,120 @@
+"""The part of a frame that is worked on, in whole vectors of one row."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from upsight_sink.sr.arrays import Array
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES
+
+REACH = 24
+"""In LR pixels: no output depends on an input that is further away."""
+_FAR = 255
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    wanted: Array
+    """Booleans, (height, vectors in a row)."""
+    width: int
+
+    @staticmethod
+    @lru_cache(32)
+    def whole(size: tuple[int, int]) -> "Region":
+        return Region(np.ones((size[0], -(-size[1] // LANES)), bool), size[1])
+
+    @classmethod
+    def of_cells(cls, cells: Array, cell: tuple[int, int], size: tuple[int, int]) -> "Region":
+        """All that touches a true one of `cells`, each of which is `cell` pixels high and wide."""
+        return cls(_any_of(cells.T, LANES // cell[1]).T.repeat(cell[0], 0)[: size[0]], size[1])
+
+    @cached_property
+    def distances(self) -> Array:
+        """From each vector to the nearest wanted one, in pixels across or down: 0 if it is wanted itself.
+
+        Kernels read this. Beyond `REACH`, it only says that it is further.
+        """
+        if self.is_whole:
+            return np.zeros(self.wanted.shape, np.uint8)
+        if self.is_empty:
+            return np.full(self.wanted.shape, _FAR, np.uint8)
+        return _distances(np.ascontiguousarray(self.wanted))
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return bool(self.wanted.all())
+
+    @cached_property
+    def is_empty(self) -> bool:
+        return not self.wanted.any()
+
+    @cached_property
+    def halved(self) -> "Region":
+        """What covers it on the planes of 4:2:0 chroma."""
+        return Region(_any_of(_any_of(self.wanted, 2).T, 2).T, (self.width + 1) // 2)
+
+    def flipped(self, axes: tuple[int, ...]) -> "Region":
+        """What covers it in the flipped frame."""
+        if self.is_whole or not axes:
+            return self
+        pixels = np.flip(self.wanted.repeat(LANES, 1)[:, : self.width], axes)
+        return Region(_any_of(pixels.T, LANES).T, self.width)
+
+    @cached_property
+    def emptied(self) -> "Region":
+        return Region(np.zeros_like(self.wanted), self.width)
+
+    def __and__(self, other: "Region") -> "Region":
+        return Region(self.wanted & other.wanted, self.width)
+
+
+def _any_of(flags: Array, count: int) -> Array:
+    """Over each `count` rows."""
+    merged = flags[::count].copy()
+    for first in range(1, count):
+        rows = flags[first::count]
+        merged[: len(rows)] |= rows
+    return merged
+
+
+@inline
+def is_near(distances: Array, y: int, x: int, reach: int = 0) -> bool:
+    """Whether the vector at pixel (y, x) lies within `reach` of the region."""
+    return bool(distances[np.uint64(y), np.uint64(x) // np.uint64(LANES)] <= reach)
+
+
+@inline
+def next_run(distances: Array, y: int, x: int, width: int, reach: int = 0) -> tuple[int, int]:
+    """The first pixels from `x` on that are near the region, and their end. Both are `width` if none are."""
+    while x < width and not is_near(distances, y, x, reach):
+        x += LANES
+    end = x
+    while end < width and is_near(distances, y, end, reach):
+        end += LANES
+    return min(x, width), min(end, width)
+
+
+@kernel
+def _distances(wanted: Array) -> Array:
+    height, count = wanted.shape
+    down = np.empty(wanted.shape, np.uint8)
+    run = np.full(count, _FAR, np.uint8)
+    for y in range(height):
+        for x in range(count):
+            run[x] = down[y, x] = 0 if wanted[y, x] else min(run[x], _FAR - 1) + 1
+    run[:] = _FAR
+    for y in range(height - 1, -1, -1):
+        for x in range(count):
+            run[x] = down[y, x] = min(down[y, x], min(run[x], _FAR - 1) + 1)
+    distances = down.copy()
+    for step in range(1, REACH // LANES + 2):
+        gap = np.uint8(1 + (step - 1) * LANES)
+        for y in range(height):
+            left, right, left_down, right_down = distances[y], distances[y, step:], down[y], down[y, step:]
+            for x in range(len(right)):
+                left[x] = min(left[x], max(right_down[x], gap))
+            for x in range(len(right)):
+                right[x] = min(right[x], max(left_down[x], gap))
+    return distances
