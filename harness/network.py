@@ -93,12 +93,19 @@ class Network:
         self,
         *flags: object,
         settings: str = "",
-        method: str = "bicubic",
+        method: str | None = "bicubic",
         program: Sequence[object] = ("-m", "upsight"),
         **options: Any,
     ) -> Process:
         (self.folder / "sink.toml").write_text(settings)
-        flags = "--listen", self.listen, "--publish", self.publish, "--method", method, *flags
+        flags = (
+            "--listen",
+            self.listen,
+            "--publish",
+            self.publish,
+            *(("--method", method) if method else ()),
+            *flags,
+        )
         sink = self.start(sys.executable, *program, "sink", self.folder / "sink.toml", *flags, **options)
         return sink.wait_for("ready:", patience=4 * PATIENCE)  # It may have kernels to compile.
 

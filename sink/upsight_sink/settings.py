@@ -66,7 +66,9 @@ class Restoration(Table):
     """At the top of the file these hold for all streams; in a stream's table, for that one."""
 
     method: Annotated[str, AfterValidator(_known_method)] = Field(
-        default="live", description=f"How to enhance: {', '.join(METHODS)}."
+        default="live",
+        description=f"How to enhance: {', '.join(METHODS)}. "
+        "Unless one is named, bicubic stands in under overload.",
     )
     scale: Scale | None = Field(
         default=None,
@@ -86,6 +88,11 @@ class Restoration(Table):
     )
 
     device: str = Field(default=CPU, description="Where the networks run: cpu, cuda or cuda:N.")
+
+    @property
+    def may_degrade(self) -> bool:
+        """Whether quality gives way under overload: only if the user has named no method."""
+        return "method" not in self.model_fields_set
 
     @model_validator(mode="after")
     def _blur_fits(self) -> "Restoration":
@@ -212,5 +219,5 @@ class SinkSettings(Restoration, Settings):
 
     def for_stream(self, name: str) -> StreamSettings:
         own = self.streams.get(name, StreamSettings())
-        inherited = Restoration.model_fields.keys() - own.model_fields_set
+        inherited = (Restoration.model_fields.keys() & self.model_fields_set) - own.model_fields_set
         return own.model_copy(update={key: getattr(self, key) for key in inherited})

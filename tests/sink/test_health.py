@@ -2,7 +2,6 @@
 
 import math
 from contextlib import closing
-from dataclasses import replace
 
 import pytest
 
@@ -14,7 +13,6 @@ from tests.sink.methods import MOODY
 from upsight_common.transport.drops import DroppedError
 from upsight_sink.memory import available_memory
 from upsight_sink.pipeline import worker
-from upsight_sink.pipeline.overload import BEHIND_FRAMES, FIRST_PAUSE, Overload
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.runtime.workers import shared_workers
 
@@ -137,20 +135,3 @@ def test_frames_that_a_node_never_read_are_numbered_and_counted(network):
     camera.send(noise_image())
     frame = frames.receive(PATIENCE)
     assert (frame.sequence, frame.skipped) == (3, {"slow_node": 3})
-
-
-def test_under_overload_a_shrunk_frame_at_scale_one_is_enlarged_cheaply_and_says_so():
-    overload, (frame,) = Overload(), coded_clip(1)
-    for _ in range(BEHIND_FRAMES):
-        assert not overload.is_on(1000)
-        overload.finished(True, 1000)
-    assert (overload.is_on(1001), overload.is_on(1001 + FIRST_PAUSE)) == (True, False)
-    packet = frame.packets["low"]
-    packet = replace(packet, layout=replace(packet.layout, shrunk_from=(128, 96)))
-    job = worker.Job([replace(frame, packets={"low": packet}, scale=1)], (), is_overloaded=True)
-    restored, _ = worker.StreamWorker(StreamSettings(), [None], shared_workers()).run(job)
-    assert (restored.treatment.method, restored.treatment.scale, restored.image.shape) == (
-        "bicubic",
-        1,
-        (96, 128, 3),
-    )

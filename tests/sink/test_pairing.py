@@ -25,7 +25,7 @@ def run(lows, highs, low_delay=0.0, high_delay=0.0, settings=(TOLERANCE, WAIT)):
     taken = []
 
     def take(now):
-        if paired := pairer.take_newest(now):
+        if paired := pairer.take(now):
             taken.append((now, paired[0], paired[1][0]))
 
     for now, is_low, each in [*sorted(events, key=lambda event: event[:2]), (1e9, None, None)]:

@@ -5,11 +5,15 @@ import json
 import re
 import shlex
 import socket
+from dataclasses import replace
 
 import pytest
 
+from harness.frames import coded_clip
 from harness.images import flat
 from harness.network import wait_until
+from harness.peer import RawPeer
+from upsight_common.transport import wire
 from upsight_sink.outputs.http.addresses import describe_sink
 from upsight_sink.outputs.http.gauges import Gauge
 from upsight_sink.settings import SinkSettings
@@ -42,6 +46,19 @@ def test_the_first_node_gets_a_key_and_an_address_that_it_can_dial(browser_host,
         ["upsight", "node", "--key", "door.key", "--source", "0"],
     ]
     assert told["subscribers_need_key"]
+
+
+def test_frames_from_before_a_node_first_connected_are_counted_but_not_plotted(site, cameras):
+    node, (frame,) = cameras.keep(RawPeer(cameras.listen)), coded_clip(1, stream="early")
+    node.send(wire.Hello(role="node", streams=("early",), run="a"))
+    node.send(replace(frame, sequence=9, skipped={"node_offline": 7, "slow_node": 2}))
+
+    def plotted():
+        history = site.streams("?history=early").get("early", {}).get("history", ())
+        return [sample["drops"] for sample in history if sample["drops"]]
+
+    assert wait_until(plotted) == [{"slow_node": 2}]
+    assert site.streams()["early"]["dropped"] == {"node_offline": 7, "slow_node": 2}
 
 
 def test_a_close_up_can_pause_on_a_frame_that_is_no_longer_the_newest(site, cameras):

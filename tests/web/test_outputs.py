@@ -143,8 +143,14 @@ def test_a_stalled_client_holds_up_nobody_and_gets_no_backlog(site, cameras):
 
 def test_the_api_describes_each_stream(site, cameras):
     cameras.camera("described", blur=1.25, scale=3)
+    cameras.subscriber("described")
     stream = wait_until(
-        lambda: (found := site.streams("?history=described").get("described")) and found["fps"] and found
+        lambda: (
+            (found := site.streams("?history=described").get("described"))
+            and found["blur"]
+            and found["fps"]
+            and found
+        )
     )
     assert {key: stream[key] for key in ("online", "width", "height", "method", "scale", "blur")} == {
         "online": True,

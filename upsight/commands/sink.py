@@ -53,7 +53,10 @@ class SinkFlags:
     scale: Annotated[
         int | None, typer.Option(help="1 to 4; by default what the node or its reference implies, or 2.")
     ] = None
-    method: Annotated[str | None, typer.Option(help="live (the default), best, paper or bicubic.")] = None
+    method: Annotated[
+        str | None,
+        typer.Option(help="live, best, paper or bicubic. By default live, and bicubic under overload."),
+    ] = None
     workers: Annotated[int | None, typer.Option(help="Threads; by default one for each core.")] = None
     device: Device = None
     ray: Ray = None

@@ -25,6 +25,8 @@ PROBE = Padding(24_000)
 """It goes before the first key frame, which can then be as good as the link allows, and no larger."""
 SPARE_USE = 0.95
 """Of the time between two frames, how much the first and a piece of a snapshot may fill."""
+QUICK_KEY_PERIOD, QUICK_KEY_BITS = 0.25, 1.0
+"""Key frames are quick if a frame comes this often, and the link has room for so many bits to a pixel."""
 
 
 class Outbox(Client):
@@ -39,6 +41,7 @@ class Outbox(Client):
         self._failures = Ledger(dropped)
         self._session: Session | None = None
         self._is_passing = self._is_key_wanted = self._is_unconfirmed = self._is_probing = False
+        self._has_quick_keys = self._has_offered_keys = False
         self._warnings = RateLimitedLog(log)
 
     def put(self, frame: Frame | CodedFrame) -> None:
@@ -75,6 +78,7 @@ class Outbox(Client):
         self.snapshots.restart()
         with self.changed:
             self._session, self._is_probing = session, False
+            self._has_quick_keys = self._has_offered_keys = False
             self._queue.expire("node_offline", time.monotonic())
             waiting = self._queue.peek() if self._queue else None
             self._is_passing = (
@@ -103,10 +107,13 @@ class Outbox(Client):
         now = time.monotonic()
         return now + self._wait(session, now) if self._queue and self._session else math.inf
 
-    def next_message(self, session: Session) -> CodedFrame | wire.SnapshotPiece | Padding | None:
+    def next_message(self, session: Session) -> wire.Message | Padding | None:
         spare_bytes, self._spare_bytes = self._spare_bytes, None
         if spare_bytes is not None and (piece := self.snapshots.next_piece(spare_bytes)):
             return piece
+        if self._has_offered_keys != self._has_quick_keys:
+            self._has_offered_keys = self._has_quick_keys
+            return wire.KeyOffer(quick=self._has_quick_keys)
         rate = session.control.spare_rate(time.monotonic())
         if isinstance(frame := self._next_frame(session), CodedFrame):
             self._spare_bytes = SPARE_USE * rate * min(self._queue.period, 0.5) / 8 - frame.nbytes
@@ -129,6 +136,7 @@ class Outbox(Client):
                 self._is_probing = True
                 return PROBE
             frame = queue.take()
+            self._has_quick_keys = self._could_send_key(frame, control.most_frame_bits)
             if self._is_key_wanted and not is_passing:
                 self._is_key_wanted = False
                 self._encoder.request_key()
@@ -142,6 +150,14 @@ class Outbox(Client):
             self._camera.bitrate if isinstance(frame, CodedFrame) else math.inf,
         )
         return self._encode(frame, Budget(bitrate, control.most_frame_bits, queue.period))
+
+    def _could_send_key(self, frame: Frame | CodedFrame, most_bits: float) -> bool:
+        """Of a camera's own packets, one could be made only by decoding them and encoding them again."""
+        if not (isinstance(frame, Frame) and self._encoder.is_video):
+            return False
+        slack = 1.5 if self._has_quick_keys else 1
+        pixels = sum(track.layout.width * track.layout.height for track in frame.tracks.values())
+        return self._queue.period < slack * QUICK_KEY_PERIOD and slack * most_bits > QUICK_KEY_BITS * pixels
 
     def _wait(self, session: Session, now: float) -> float:
         if self._is_probing and not session.control.is_measured:

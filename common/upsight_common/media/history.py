@@ -71,18 +71,27 @@ class PacketHistory:
                     return needed[::-1], index
         return [frame], decoded if index is None else index
 
+    def backlog(self, decoded: int) -> tuple[int, int]:
+        """The frames that such a decoder needs to reach the newest, and the bytes of those that are kept."""
+        with self._lock:
+            entry, frames = self._next_needed(decoded)
+            return frames, self._bytes - entry.bytes_before if entry else 0
+
     def endangered(self, decoded: int) -> CodedFrame | None:
         """The next frame that such a decoder needs, if that is halfway to being forgotten."""
         with self._lock:
-            entries, first = self._entries, max(decoded + 1, self._keys[-1] if self._keys else 0)
-            if not entries or first >= self._count:
+            entry, frames = self._next_needed(decoded)
+            if entry is None:
                 return None
-            entry = entries[max(first - entries[0].index, 0)]
-            is_far = (
-                self._count - first > self._most_frames / 2
-                or self._bytes - entry.bytes_before > self._most_bytes / 2
-            )
+            is_far = frames > self._most_frames / 2 or self._bytes - entry.bytes_before > self._most_bytes / 2
             return entry.frame if is_far else None
+
+    def _next_needed(self, decoded: int) -> tuple[_Entry | None, int]:
+        """Or the oldest, if that is forgotten; and how many frames there have been from there on."""
+        entries, first = self._entries, max(decoded + 1, self._keys[-1] if self._keys else 0)
+        if not entries or first >= self._count:
+            return None, 0
+        return entries[max(first - entries[0].index, 0)], self._count - first
 
 
 class Cursor:
@@ -94,6 +103,10 @@ class Cursor:
     @property
     def endangered(self) -> CodedFrame | None:
         return self._history.endangered(self._decoded)
+
+    @property
+    def backlog(self) -> tuple[int, int]:
+        return self._history.backlog(self._decoded)
 
     def advance(self, frame: CodedFrame) -> list[CodedFrame]:
         """The frames to decode, which end with `frame`. If some are forgotten, the decoder will say so."""

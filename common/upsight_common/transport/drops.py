@@ -121,6 +121,13 @@ class FrameQueue(Generic[AnyFrame]):
         else:
             self._frames.append((frame, now))
 
+    def append(self, frame: AnyFrame, room: int, reason: Reason, now: float) -> None:
+        """For frames that need no other. So many wait in line, and then the oldest makes way."""
+        self.pace.note(now)
+        while len(self._frames) >= room:
+            self.ledger.drop(self._frames.popleft()[0], reason)
+        self._frames.append((frame, now))
+
     def replace_all(self, frame: AnyFrame, reason: Reason, now: float) -> None:
         """For a frame that needs no other, since it will be decoded here."""
         self.clear(reason)

@@ -94,6 +94,13 @@ class KeyRequest(_Fields):
     stream: Name
 
 
+class KeyOffer(_Fields):
+    """Whether a node answers a request with a good key frame at once. Until it says so, it does not."""
+
+    type: Literal["key_offer"] = "key_offer"
+    quick: bool
+
+
 class Delivery(_Fields):
     """How a complete delivery stands."""
 
@@ -124,9 +131,8 @@ class Beat(_Fields):
     type: Literal["beat"] = "beat"
 
 
-Message: TypeAlias = (
-    Hello | Welcome | Refusal | Status | KeyRequest | Delivery | Finish | Beat | SnapshotPiece | CodedFrame
-)
+Notice: TypeAlias = Hello | Welcome | Refusal | Status | KeyRequest | KeyOffer | Delivery | Finish
+Message: TypeAlias = Notice | Beat | SnapshotPiece | CodedFrame
 BEAT = Beat()
 
 
@@ -165,12 +171,13 @@ class _FrameHeader(_Stamped):
     skipped: dict[Word, Count] = Field(default_factory=dict)
 
 
-_NOTICES: dict[str, type[Hello | Welcome | Refusal | Status | KeyRequest | Delivery | Finish]] = {
+_NOTICES: dict[str, type[Notice]] = {
     "hello": Hello,
     "welcome": Welcome,
     "refusal": Refusal,
     "status": Status,
     "key_request": KeyRequest,
+    "key_offer": KeyOffer,
     "delivery": Delivery,
     "finish": Finish,
 }

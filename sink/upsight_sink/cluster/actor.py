@@ -61,5 +61,8 @@ class Actor:
 
         return answer(work)
 
+    def check(self, payload: bytes) -> bytes:
+        return answer(lambda: self._worker.check(unpack(payload)))
+
     def apply(self, ticket: int, payload: bytes) -> bytes:
         return answer(lambda: unpack(payload)(self._kept[ticket], self._worker.encoders))

@@ -5,8 +5,9 @@ import os
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from upsight_common.limits import MAX_STREAMS
@@ -15,7 +16,7 @@ from upsight_sink.cluster.connection import ClusterError, connected, needs_gpu
 from upsight_sink.cluster.worker import DIRECT_CALLS, PLACING_SECONDS, LostError, RemoteWorker
 from upsight_sink.pipeline.pool import Restored
 from upsight_sink.pipeline.restorer import camera_pairs
-from upsight_sink.pipeline.worker import Job
+from upsight_sink.pipeline.worker import Check, Job
 from upsight_sink.settings import SinkSettings
 
 log = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class _ActorSlot:
 class RayPool:
     """An actor for each stream, and a thread that waits for it. So no stream ever waits for another."""
 
-    capacity = MAX_STREAMS
+    capacity, is_shared = MAX_STREAMS, False
 
     def __init__(self, settings: SinkSettings, address: str) -> None:
         self._settings, self._address = settings, address
@@ -73,6 +74,16 @@ class RayPool:
             self._restore, self._slots.setdefault(job.frames[-1].stream, _ActorSlot()), job
         )
 
+    def check(self, check: Check) -> Future[None]:
+        """It also starts the stream's worker, which would take a first watcher too long."""
+        slot = self._slots.setdefault(check.stream, _ActorSlot())
+
+        def run() -> None:
+            with self._ready_worker(slot, check.stream) as worker:
+                worker.check(check, FIRST_DEADLINE)
+
+        return self._threads.submit(run)
+
     def forget(self, stream: str) -> None:
         if (slot := self._slots.pop(stream, None)) and slot.worker:
             self._threads.submit(slot.worker.close)
@@ -89,16 +100,9 @@ class RayPool:
     def _restore(self, slot: _ActorSlot, job: Job) -> Restored:
         frame = job.frames[-1]
         began, deadline = time.monotonic(), slot.deadline(self._settings.ray_deadline)
-        worker = slot.worker or self._spawn(slot, frame.stream)
-        try:
-            if not worker.is_ready(max(START_SECONDS, self._settings.ray_deadline)):
-                doing = "is loading its kernels" if worker.node else "has yet to be started by Ray"
-                raise DroppedError("no_worker", f"its worker {doing}")
+        with self._ready_worker(slot, frame.stream) as worker:
             sent = time.monotonic()
             restored = worker.restore(job, most_seconds=max(FIRST_DEADLINE, 10 * deadline))
-        except LostError as error:
-            self._dismiss(slot, worker, frame.stream, error)
-            raise DroppedError("no_worker", f"its worker is lost: {error}") from None
         slot.recent_seconds.append(time.monotonic() - sent)
         if slot.is_resuming:
             slot.is_resuming = False
@@ -106,6 +110,18 @@ class RayPool:
         if (seconds := time.monotonic() - began) > deadline:
             raise DroppedError("deadline", f"it took {seconds:.1f} s, past its deadline of {deadline:.1f} s")
         return restored
+
+    @contextmanager
+    def _ready_worker(self, slot: _ActorSlot, stream: str) -> Iterator[RemoteWorker]:
+        worker = slot.worker or self._spawn(slot, stream)
+        try:
+            if not worker.is_ready(max(START_SECONDS, self._settings.ray_deadline)):
+                doing = "is loading its kernels" if worker.node else "has yet to be started by Ray"
+                raise DroppedError("no_worker", f"its worker {doing}")
+            yield worker
+        except LostError as error:
+            self._dismiss(slot, worker, stream, error)
+            raise DroppedError("no_worker", f"its worker is lost: {error}") from None
 
     def _spawn(self, slot: _ActorSlot, stream: str) -> RemoteWorker:
         own = self._settings.for_stream(stream)

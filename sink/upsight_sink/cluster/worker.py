@@ -17,7 +17,7 @@ from upsight_sink.cluster.connection import ClusterError, last_line
 from upsight_sink.cluster.serialization import pack, read_answer
 from upsight_sink.pipeline.handle import Apply, Made, Work
 from upsight_sink.pipeline.pool import Restored
-from upsight_sink.pipeline.worker import Job
+from upsight_sink.pipeline.worker import Check, Job
 from upsight_sink.settings import SinkSettings, StreamSettings
 
 # Ray takes from 15 s to over a minute to give a node up. So an actor that keeps a frame for POLL_SECONDS is
@@ -90,6 +90,9 @@ class RemoteWorker:
 
         self._held[ticket] = apply
         return Restored.of(job, summary.info, summary.layouts, apply, summary.notes)
+
+    def check(self, check: Check, most_seconds: float) -> None:
+        read_answer(self._wait_for(self._actor.check.remote(pack(check)), most_seconds), set())
 
     def close(self) -> None:
         ray.kill(self._actor)

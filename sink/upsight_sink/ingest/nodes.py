@@ -43,6 +43,7 @@ class _Feed:
         self.stream, self.health = stream, Health(stream)
         self.gate, self.late = Gate(stream.dropped), Ledger(stream.dropped)
         self.node: Peer | None = None
+        self.run: str | None = None
         self.raw: RawFrames | None = None
         """None while it is forgotten."""
         self.snapshots = SnapshotAssembler()
@@ -94,7 +95,7 @@ class NodeServer:
         feed = self._feeds.get(name) or self._create(name)
         if feed.node:
             self.port.dismiss(feed.node, f"a newer connection has taken over {name}")
-        feed.node, feed.stream.connected = peer, True
+        feed.node, feed.stream.connected, feed.stream.has_quick_keys = peer, True, False
 
     def left(self, peer: Peer) -> None:
         feed = self._feeds[peer.hello.streams[0]]
@@ -106,6 +107,8 @@ class NodeServer:
             feed = self._feeds[peer.hello.streams[0]]
             feed.stream.received_bytes += size
             self._scheduler.add_snapshot(feed.stream.name, message.captured_at, feed.snapshots.add(message))
+        elif isinstance(message, wire.KeyOffer):
+            self._feeds[peer.hello.streams[0]].stream.has_quick_keys = message.quick
         if not isinstance(message, CodedFrame):
             return
         if (message.stream, message.run) != (peer.hello.streams[0], peer.hello.run):
@@ -162,6 +165,9 @@ class NodeServer:
         if stream.received:
             feed.periods.append(session.heard - stream.last_arrival)
         stream.received, stream.last_arrival = stream.received + 1, session.heard
+        if frame.run != feed.run:
+            feed.run = frame.run
+            stream.dropped_at_start += frame.skipped.get("node_offline", 0)
         stream.is_local = peer.connection.is_private
         stream.sent = packet.codec, packet.layout
         if session.clock.offset is not None:

@@ -2,13 +2,13 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from upsight_common.frames import CodedFrame, Frame, main_role
+from upsight_common.frames import CodedFrame, Frame, FrameInfo, Role, main_role
 from upsight_common.media.adaptive import AdaptiveEncoder, Budget
 from upsight_common.media.codecs import FINEST_QP
 from upsight_common.media.ffmpeg import coded_colour
@@ -70,6 +70,15 @@ class Broadcasts(Output):
             yield
         finally:
             self._loop.call_soon(partial(self._remove, player))
+
+    def wants(self, stream: str) -> bool:
+        return stream in self._broadcasts
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        source = self._source(frame.stream)
+        source.newest.clear("other")
+        source.newest.pace.note(time.monotonic())
+        source.layout = layouts["enhanced"]
 
     def finished(self, frame: FrameHandle) -> None:
         if stream := self._streams.get(frame.stream):
@@ -164,11 +173,13 @@ class _Broadcast:
         """With the last frame while the stream is online, and otherwise with a card."""
         newest = self._source.newest
         has_new_player = not all(player.has_started for player in self.players)
-        if now - self._sent < (START_SECONDS if has_new_player else FILL_SECONDS if newest else CARD_SECONDS):
-            return
         text = (
             "failing" if stream and stream.failure else "waiting" if stream and stream.online else "offline"
         )
+        patience = START_SECONDS if has_new_player else FILL_SECONDS if newest else CARD_SECONDS
+        # A stream that nobody was watching has no frame yet, but will have in a moment.
+        if now - self._sent < (FILL_SECONDS if text == "waiting" and not newest else patience):
+            return
         shown = newest.peek() if newest else text
         if self._filler and self._filler[0] == shown:
             if self._filler[1].done():

@@ -1,6 +1,9 @@
 """The interface of everything that takes frames out of the sink."""
 
-from upsight_common.frames import CodedFrame
+from collections.abc import Mapping
+
+from upsight_common.frames import CodedFrame, FrameInfo, Role
+from upsight_common.media.frame import Layout
 from upsight_sink.pipeline.handle import FrameHandle
 from upsight_sink.statistics import Stream
 
@@ -15,6 +18,10 @@ class Output:
     def open(self) -> None:
         """The sink is starting. Until now, an output only checks its settings."""
 
+    def wants(self, stream: str) -> bool:
+        """Whether it has a use for that stream's enhanced frames. While no output has, none are made."""
+        return False
+
     def arrived(self, frame: FrameHandle) -> None:
         """A frame as its node sent it."""
 
@@ -26,6 +33,9 @@ class Output:
 
         A frame that has no LR track needs no work, and comes here as it arrived.
         """
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        """In place of `finished`, for a frame that no output wanted. It would have had these layouts."""
 
     def changed(self, stream: Stream) -> None:
         """It began or ceased to deliver frames, or has another problem."""

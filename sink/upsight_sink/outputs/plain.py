@@ -49,9 +49,12 @@ class PlainPort(Output):
                 listener.pending.discard(connection)
             listener.tick(now)
 
+    def wants(self, stream: str) -> bool:
+        topic = _topic(stream)
+        return bool(self._topics) and any(topic[:end] in self._topics for end in range(len(topic) + 1))
+
     def finished(self, frame: FrameHandle) -> None:
-        topic = _topic(frame)
-        if not (self._topics and any(topic[:end] in self._topics for end in range(len(topic) + 1))):
+        if not self.wants(frame.stream):
             return
         if frame.stream in self._encoding:
             self._encoding[frame.stream].put(frame, "slow_downlink", time.monotonic())
@@ -81,13 +84,13 @@ class PlainPort(Output):
             del self._encoding[frame.stream]
 
 
-def _topic(frame: FrameHandle) -> bytes:
+def _topic(stream: str) -> bytes:
     """No name holds a slash, so `cam1/` does not match `cam10/`."""
-    return f"{frame.stream}/".encode()
+    return f"{stream}/".encode()
 
 
 def _message(frame: FrameHandle, jpeg: Packet) -> bytes:
     coded = CodedFrame(**frame.info(), packets={main_role(frame.layouts): jpeg})
     header = wire.describe(coded, wire.Stamp(clock=time.monotonic(), time=time.time()))
     body: bytes = msgpack.packb(header | {"jpeg": jpeg.data})
-    return _topic(frame) + body
+    return _topic(frame.stream) + body

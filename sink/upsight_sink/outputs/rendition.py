@@ -20,6 +20,8 @@ from upsight_sink.statistics import Stream
 
 KEY_SECONDS = 0.5
 """Between the key frames that consumers ask for."""
+MOST_WAITING, MOST_WAITING_PIXELS = 4, 8_000_000
+"""Frames come in bursts when the pool catches up, and so many may wait for a busy encoder."""
 
 _numbers = itertools.count()
 
@@ -76,7 +78,12 @@ class VideoRendition:
         """Any consumer may bring a frame. It is encoded once."""
         if (capture := (frame.run, frame.sequence)) != self._last_put:
             self._last_put = capture
-            self._newest.put(frame, "slow_downlink", time.monotonic())
+            now, pixels = time.monotonic(), sum(each.width * each.height for each in frame.layouts.values())
+            if self._is_busy and self._ready(now):
+                room = max(1, min(MOST_WAITING, MOST_WAITING_PIXELS // pixels))
+                self._newest.append(frame, room, "overload", now)
+            else:
+                self._newest.append(frame, 1, "slow_downlink", now)
             self.encode_next()
 
     def encode_next(self) -> None:
@@ -85,7 +92,7 @@ class VideoRendition:
         self._newest.expire("slow_downlink", now)
         if self._is_busy or not self._newest:
             return
-        if ready := [each for each in self.consumers if each.is_ready(self._newest.peek().stream, now)]:
+        if ready := self._ready(now):
             budget = min(
                 (each.budget(self._newest.period, now) for each in ready), key=lambda own: own.bitrate
             )
@@ -95,6 +102,9 @@ class VideoRendition:
             roles = roles_to_send(frame, self._form.extras)
             work = partial(_encode, self._number, self._form.codec, roles, budget, key)
             self._loop.when_done(self._encoders.submit(frame, work), partial(self._deliver, frame))
+
+    def _ready(self, now: float) -> list[Consumer]:
+        return [each for each in self.consumers if each.is_ready(self._form.stream.name, now)]
 
     def _deliver(self, frame: FrameHandle, result: Future[CodedFrame]) -> None:
         self._is_busy = False

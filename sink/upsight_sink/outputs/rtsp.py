@@ -6,12 +6,15 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import SplitResult
 
+from upsight_common.frames import FrameInfo, Role
 from upsight_common.logs import RateLimitedLog
+from upsight_common.media.frame import Layout
 from upsight_sink.outputs import rtsp_sender
 from upsight_sink.outputs.broadcast import Broadcasts
 from upsight_sink.outputs.output import Output
@@ -39,9 +42,10 @@ class RtspPush(Output):
         self._pushes: dict[str, _Push | None] = {}
 
     def finished(self, frame: FrameHandle) -> None:
-        if (name := frame.stream) not in self._pushes:
-            address = self._settings.push_address(name)
-            self._pushes[name] = _Push(name, address, self._broadcasts) if address else None
+        self._begin(frame.stream)
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        self._begin(frame.stream)
 
     def tick(self, now: float) -> None:
         for name in self._pushes.keys() - self._streams.keys():
@@ -51,6 +55,11 @@ class RtspPush(Output):
     def close(self) -> None:
         for push in filter(None, self._pushes.values()):
             push.stop()
+
+    def _begin(self, name: str) -> None:
+        if name not in self._pushes:
+            address = self._settings.push_address(name)
+            self._pushes[name] = _Push(name, address, self._broadcasts) if address else None
 
 
 class _Push:

@@ -83,6 +83,9 @@ class SubscriberServer(Output):
         self._viewers.pop(peer).leave()
         self._statistics.subscribers = len(self._viewers)
 
+    def wants(self, stream: str) -> bool:
+        return any(each.follows(stream) and not each.peer.hello.raw for each in self._viewers.values())
+
     def arrived(self, frame: FrameHandle) -> None:
         if stream := self._statistics.streams.get(frame.stream):
             viewers = self._viewers.values()

@@ -5,6 +5,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median_low
+from typing import NamedTuple
 
 from upsight_common.frames import CodedFrame, Reason
 from upsight_common.transport.drops import Ledger
@@ -16,6 +17,12 @@ JITTER = 0.08
 """By default, how much later than its capture would suggest a reference may arrive."""
 
 Paired = tuple[CodedFrame, tuple[CodedFrame | None, ...]]
+
+
+class _Waiting(NamedTuple):
+    frame: CodedFrame
+    arrived: float
+    deadline: float
 
 
 class RecentFrames:
@@ -60,33 +67,35 @@ class Pairer:
     ) -> None:
         self._references, self._given_tolerance, self._wait = references, tolerance, wait
         self._ledger = Ledger(dropped)
-        self._waiting = deque[tuple[CodedFrame, float]]()
-        self.period, self._last_moment = 0.0, math.inf
+        self._waiting = deque[_Waiting]()
+        self._period, self._last_moment = 0.0, math.inf
 
     @property
     def deadline(self) -> float:
         """When the oldest frame goes on, with whatever references it has."""
-        return self._waiting[0][1] if self._waiting else math.inf
+        return self._waiting[0].deadline if self._waiting else math.inf
 
     def add(self, frame: CodedFrame, now: float) -> None:
-        self.period, self._last_moment = frame.moment - self._last_moment, frame.moment
+        self._period, self._last_moment = frame.moment - self._last_moment, frame.moment
         if len(self._waiting) == QUEUE:
-            self._ledger.drop(self._waiting.popleft()[0], "overload")
+            self._ledger.drop(self._waiting.popleft().frame, "overload")
         usual = JITTER + max(map(self._tolerance, self._references), default=0)
-        self._waiting.append((frame, now + (min(usual, 2) if self._wait is None else self._wait)))
+        wait = min(usual, 2) if self._wait is None else self._wait
+        self._waiting.append(_Waiting(frame, now, now + wait))
 
     def take_oldest(self, now: float) -> Paired | None:
         """The oldest frame, if it has nothing to wait for, and its references."""
-        return self._pair(self._waiting.popleft()[0]) if self._is_settled(now) else None
+        return self._pair(self._waiting.popleft().frame) if self._is_settled(now) else None
 
-    def take_newest(self, now: float) -> Paired | None:
-        """The newest frame that has nothing to wait for. Older frames are dropped."""
-        chosen = None
-        while self._is_settled(now):
-            if chosen:
-                self._ledger.drop(chosen, "overload")
-            chosen = self._waiting.popleft()[0]
-        return self._pair(chosen) if chosen else None
+    def take(self, now: float, patience: float = 0.0) -> Paired | None:
+        """As `take_oldest`, but a frame that has waited for `patience` gives way to the next, if ready."""
+        while self._is_settled(now, 1) and now - self._waiting[0].arrived >= patience:
+            self._ledger.drop(self._waiting.popleft().frame, "overload")
+        return self.take_oldest(now)
+
+    def backlog(self, now: float) -> float:
+        """Seconds for which the oldest frame has waited, if the next is ready too."""
+        return now - self._waiting[0].arrived if self._is_settled(now, 1) else 0.0
 
     def _pair(self, frame: CodedFrame) -> Paired:
         nearest = tuple(recent.nearest(frame.moment, self._tolerance(recent)) for recent in self._references)
@@ -94,13 +103,15 @@ class Pairer:
 
     def _tolerance(self, recent: RecentFrames) -> float:
         """Free-running cameras are up to half a period apart. A far slower one serves only some frames."""
-        return self._given_tolerance or max(0.55 * min(recent.period, max(self.period, 0.1)), LEAST_TOLERANCE)
+        return self._given_tolerance or max(
+            0.55 * min(recent.period, max(self._period, 0.1)), LEAST_TOLERANCE
+        )
 
-    def _is_settled(self, now: float) -> bool:
-        if not self._waiting:
+    def _is_settled(self, now: float, place: int = 0) -> bool:
+        if len(self._waiting) <= place:
             return False
-        frame, deadline = self._waiting[0]
+        frame, _, deadline = self._waiting[place]
         may_improve = (
             recent.may_improve(frame.moment, self._tolerance(recent)) for recent in self._references
         )
-        return len(self._waiting) == QUEUE or now >= deadline or not any(may_improve)
+        return len(self._waiting) - place == QUEUE or now >= deadline or not any(may_improve)

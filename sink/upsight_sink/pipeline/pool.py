@@ -2,13 +2,14 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 from upsight_common.frames import REFERENCE_ROLES, FrameInfo, Role
 from upsight_common.media.frame import Layout
 from upsight_sink.pipeline.handle import Apply, FrameHandle, layouts_of
 from upsight_sink.pipeline.restorer import Restorer, camera_pairs
-from upsight_sink.pipeline.worker import Job, Notes, StreamWorker
+from upsight_sink.pipeline.worker import Check, Job, Notes, StreamWorker
 from upsight_sink.settings import SinkSettings
 from upsight_sink.sr.runtime.device import check_device
 from upsight_sink.sr.runtime.workers import Workers
@@ -36,12 +37,17 @@ class Pool(Protocol):
 
     capacity: int
     """How many jobs it takes at once."""
+    is_shared: bool
+    """Whether the time that one stream takes is lost to the others."""
 
     def warm_up(self) -> None:
         """Get ready, so that no frame waits for a compiler."""
 
     def submit(self, job: Job) -> Future[Restored]:
         """A `DroppedError` for `no_worker` means that the stream's decoders have not seen the job."""
+
+    def check(self, check: Check) -> Future[None]:
+        """As `submit`."""
 
     def forget(self, stream: str) -> None: ...
 
@@ -61,6 +67,8 @@ def create_pool(settings: SinkSettings) -> Pool:
 class ThreadPool:
     """This machine's cores. A frame's bands run on whichever threads have no frame of their own."""
 
+    is_shared = True
+
     def __init__(self, settings: SinkSettings) -> None:
         for kind in settings.kinds_of_work():
             check_device(kind.device)
@@ -76,12 +84,7 @@ class ThreadPool:
             Restorer(kind, (), self._threads).warm_up()
 
     def submit(self, job: Job) -> Future[Restored]:
-        if (stream := job.frames[-1].stream) not in self._workers:
-            own = self._settings.for_stream(stream)
-            self._workers[stream] = StreamWorker(
-                own, self._cameras.get(stream) or camera_pairs(own), self._threads
-            )
-        worker = self._workers[stream]
+        worker = self._worker(job.frames[-1].stream)
 
         def restore() -> Restored:
             frame, notes = worker.run(job)
@@ -90,8 +93,18 @@ class ThreadPool:
 
         return self._threads.submit(restore)
 
+    def check(self, check: Check) -> Future[None]:
+        return self._threads.submit(partial(self._worker(check.stream).check, check))
+
     def forget(self, stream: str) -> None:
         self._workers.pop(stream, None)
 
     def close(self) -> None:
         self._threads.close()
+
+    def _worker(self, stream: str) -> StreamWorker:
+        if stream not in self._workers:
+            own = self._settings.for_stream(stream)
+            cameras = self._cameras.get(stream) or camera_pairs(own)
+            self._workers[stream] = StreamWorker(own, cameras, self._threads)
+        return self._workers[stream]

@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from upsight_common.calibration import read_rig
-from upsight_common.degradation import SCALES, implied_scale
+from upsight_common.degradation import SCALES
 from upsight_common.frames import REFERENCE_ROLES, Frame, Role
 from upsight_common.geometry.depth import Depth
 from upsight_common.geometry.pair import CameraPair
 from upsight_common.logs import RateLimitedLog
 from upsight_common.media.frame import Layout, VideoFrame
 from upsight_sink.pipeline.disparity import disparity_from
+from upsight_sink.pipeline.scale import ScaleChooser
 from upsight_sink.settings import StreamSettings
 from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import most_blur
@@ -50,18 +51,25 @@ class Restorer:
         self._enhancer: Enhancer | None = None
         self._camera: object = None
         self._last = -1, -math.inf
-        self._implied_scale = 2
+        self._scale = ScaleChooser(settings.scale)
         self._warnings = RateLimitedLog(log)
 
     def warm_up(self) -> None:
         Enhancer(method=self._settings.method, device=self._settings.device, workers=self._workers).warm_up()
 
     def scale_for(self, frame: Frame, references: Sequence[Frame | None]) -> int:
-        """One that a reference has implied outlasts it, so that a stream keeps its size."""
-        if view := next(filter(None, _views(frame, references)), None):
-            widths = frame.tracks["low"].layout.full_size[0], view.tracks["high"].layout.full_size[0]
-            self._implied_scale = implied_scale(*widths)
-        return self._settings.scale or frame.scale or self._implied_scale
+        view = next(filter(None, _views(frame, references)), None)
+        return self._scale.choose(
+            frame, frame.tracks["low"].layout, view.tracks["high"].layout if view else None
+        )
+
+    def pass_over(self, frame: Frame) -> None:
+        """Another has restored this frame, so the next one follows no gap."""
+        self._last = frame.sequence, frame.moment
+
+    def release(self) -> None:
+        """Let go of the memory that restoring takes."""
+        self._enhancer = None
 
     def restore(
         self,
@@ -70,19 +78,18 @@ class Restorer:
         scale: int | None = None,
         explain: bool = False,
         low_depths: Sequence[Depth | None] = (),
-        method: str | None = None,
         find_disparity: bool = False,
         snapshot: Snapshot | None = None,
     ) -> Frame:
         """The frame with its `enhanced` track, and with the first reference that went into that.
 
         `references` has a place for each stream that the settings name; with none, `frame` is its own.
-        `low_depths`, one for each reference, take the place of the frame's own depth, and `method` that of
-        the settings. With `find_disparity`, a frame that has no depth of its own gets what matching found.
+        `low_depths`, one for each reference, take the place of the frame's own depth. With
+        `find_disparity`, a frame that has no depth of its own gets what matching found.
         """
         started, low = time.perf_counter(), frame.tracks["low"]
         scale, shrink = scale or self.scale_for(frame, references), low.layout.shrink
-        enhancer = self._enhancer_for(frame, scale, method or self._settings.method)
+        enhancer = self._enhancer_for(frame, scale)
         # Geometry is in output pixels, which the networks reach only up to their largest scale.
         has_geometry = enhancer.scale == shrink * scale
         used = [
@@ -110,17 +117,17 @@ class Restorer:
         )
         return replace(frame, tracks=tracks, treatment=treatment)
 
-    def _enhancer_for(self, frame: Frame, scale: int, method: str) -> Enhancer:
+    def _enhancer_for(self, frame: Frame, scale: int) -> Enhancer:
         settings, layout = self._settings, frame.tracks["low"].layout
         (sequence, moment), self._last = self._last, (frame.sequence, frame.moment)
-        camera = frame.run, frame.blur, layout, scale, method
+        camera = frame.run, frame.blur, layout, scale
         if self._enhancer is None or camera != self._camera:
             self._enhancer = None  # Its memory goes before the next one takes any.
             # What was declared of the camera does not hold for frames that its node has shrunk.
             blur, noise = (None, None) if layout.shrunk_from else (self._blur(frame, scale), settings.noise)
             self._enhancer = Enhancer(
                 min(layout.shrink * scale, max(SCALES)),
-                method,
+                settings.method,
                 blur,
                 noise,
                 device=settings.device,

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +11,8 @@ from functools import partial
 from typing import TypeVar
 
 from upsight_common.errors import UpsightError
-from upsight_common.media.frame import Size
+from upsight_common.frames import FrameInfo, Role
+from upsight_common.media.frame import Layout, Size
 from upsight_common.media.packet import Packet
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.http.views import View, render, roles_of, size_for
@@ -22,6 +23,8 @@ from upsight_sink.statistics import Statistics, Stream
 Found = TypeVar("Found")
 
 EXPLAIN_SECONDS = 2.0
+WATCH_SECONDS = 2.0
+"""After a request for an image. A client that polls less often has the stream woken for each."""
 KEPT_FRAMES = 4
 """A console shows one frame while it decodes a second and fetches a third."""
 
@@ -42,12 +45,18 @@ class FrameCache(Output):
 
     def __init__(self, statistics: Statistics, encoders: Encoders, events: asyncio.AbstractEventLoop) -> None:
         self.frames: dict[str, CachedFrame] = {}
-        """Of the streams that are online, and not failing."""
+        """Of the streams that are online, watched and not failing."""
         self._kept: dict[str, deque[CachedFrame]] = {}
         self.rendered = Counter[View]()
         self._statistics, self._events = statistics, events
         self._waiting: set[asyncio.Event] = set()
         self._encoders = encoders
+
+    def wants(self, stream: str) -> bool:
+        return time.monotonic() < self._statistics.streams[stream].images_until
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        self.frames.pop(frame.stream, None)
 
     def finished(self, frame: FrameHandle) -> None:
         stream = self._statistics.streams.get(frame.stream)
@@ -91,14 +100,16 @@ class FrameCache(Output):
         return next((cached for cached in self._kept.get(name, ()) if cached.tag == tag), None)
 
     def newest(self, name: str, after: str | None = None) -> CachedFrame | None:
-        """The stream's newest frame, unless that is the one tagged `after`."""
+        """The stream's newest frame, unless that is the one tagged `after`. Asking is watching."""
+        if stream := self._statistics.streams.get(name):
+            stream.images_until = time.monotonic() + WATCH_SECONDS
         cached = self.frames.get(name)
         return cached if cached and cached.tag != after else None
 
     async def jpeg(self, cached: CachedFrame, view: View, width: int | None = None) -> bytes | None:
         """None if the frame lacks the view, or cannot be decoded."""
         frame = cached.frame
-        if (role := roles_of(frame).get(view)) is None:
+        if (role := roles_of(frame.layouts).get(view)) is None:
             return None
         size = size_for(whole := frame.layouts[role].full_size, width)
         if (view, size) not in cached.renderings:

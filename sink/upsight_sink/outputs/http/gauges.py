@@ -3,12 +3,13 @@
 import math
 import time
 from collections import Counter, deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from upsight_common.frames import Reason
-from upsight_common.media.frame import Size
+from upsight_common.frames import FrameInfo, Reason, Role
+from upsight_common.media.frame import Layout, Size
 from upsight_sink.outputs.http.views import View, roles_of
 from upsight_sink.outputs.output import Output
 from upsight_sink.pipeline.handle import FrameHandle
@@ -52,10 +53,10 @@ class Gauge:
         self._last_finished, self._latencies = now, list[float]()
         self._latency_ms: float | None = None
 
-    def finished(self, frame: FrameHandle, now: float) -> None:
+    def finished(self, frame: FrameInfo, layouts: Mapping[Role, Layout], now: float) -> None:
         self._last_finished = now
         self._latencies.append(frame.age)
-        self.sizes = {view: frame.layouts[role].full_size for view, role in roles_of(frame).items()}
+        self.sizes = {view: layouts[role].full_size for view, role in roles_of(layouts).items()}
 
     def sample(self, now: float) -> None:
         stream = self.stream
@@ -70,6 +71,7 @@ class Gauge:
         received_fps = self._received.update(stream.received, stream.last_arrival, now)
         treatment = stream.treatment if stream.online else None
         is_sized = treatment and now - self.jpeg_sized_at < JPEG_SIZE_SECONDS + 1 / (received_fps or 1)
+        dropped = stream.dropped - Counter[Reason]({"node_offline": stream.dropped_at_start})
         self.samples.append(
             {
                 "online": stream.online,
@@ -80,12 +82,12 @@ class Gauge:
                 "saved_bytes_per_second": (
                     round(received_fps * (self.jpeg_size - self._frame_bytes)) if is_sized else None
                 ),
-                "drops": dict(stream.dropped - self._dropped),
+                "drops": dict(dropped - self._dropped),
                 "noise": treatment and round(treatment.noise, 2),
                 "blur": treatment and round(treatment.blur, 2),
             }
         )
-        self.sampled, self._dropped, self._latencies = now, stream.dropped.copy(), []
+        self.sampled, self._dropped, self._latencies = now, dropped, []
 
     def describe(self) -> dict[str, Any]:
         stream, treatment = self.stream, self.stream.treatment
@@ -100,11 +102,13 @@ class Gauge:
             "codec": stream.sent and stream.sent[0],
             "sent_size": stream.sent and stream.sent[1].size,
             "connected": stream.connected,
+            "watched": stream.online and stream.is_watched,
+            "degraded": stream.is_degraded,
             "failing": stream.failure is not None,
             "problem": stream.problem,
             "unpaired": {name: count for name, count in stream.unpaired.copy().items() if count},
-            "method": treatment and treatment.method,
-            "scale": treatment and treatment.scale,
+            "method": stream.method,
+            "scale": stream.scale,
             "guidance": treatment and treatment.guidance,
             "references": treatment.references if treatment else (),
             "received": stream.received,
@@ -122,9 +126,10 @@ class Gauges(Output):
         self.ticked = time.monotonic()
 
     def finished(self, frame: FrameHandle) -> None:
-        if stream := self._statistics.streams.get(frame.stream):
-            now = time.monotonic()
-            self._gauge(stream, now).finished(frame, now)
+        self._note(frame, frame.layouts)
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        self._note(frame, layouts)
 
     def tick(self, now: float) -> None:
         self.ticked = now
@@ -132,6 +137,11 @@ class Gauges(Output):
         for gauge in self.streams.values():
             if now - gauge.sampled >= SAMPLE_SECONDS:
                 gauge.sample(now)
+
+    def _note(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        if stream := self._statistics.streams.get(frame.stream):
+            now = time.monotonic()
+            self._gauge(stream, now).finished(frame, layouts, now)
 
     def _gauge(self, stream: Stream, now: float) -> Gauge:
         gauge = self.streams.get(stream.name)

@@ -22,7 +22,8 @@ from upsight_sink.outputs.http.views import VIEWS, View, notice, size_for
 from upsight_sink.statistics import Statistics, Stream
 
 POLL_SECONDS = 1.0
-SNAPSHOT_SECONDS = 5.0
+SNAPSHOT_SECONDS, FIRST_FRAME_SECONDS = 5.0, 60.0
+"""The wait for a view, and before that for any frame, which a slow method has yet to restore."""
 BOUNDARY = b"--frame\r\n"
 
 
@@ -55,7 +56,7 @@ class Images:
     async def snapshot(self, request: web.Request) -> web.Response:
         stream, query = self._asked(request)
 
-        deadline, tag, jpeg = time.monotonic() + SNAPSHOT_SECONDS, None, None
+        deadline, tag, jpeg = time.monotonic() + FIRST_FRAME_SECONDS, None, None
         # A frame may lack the view, or await a key frame, while the next one will do.
         while not jpeg:
             if not stream.online:
@@ -67,6 +68,7 @@ class Images:
                     text=f"{stream.name} has no {query.view} view now; /api/streams lists its views.\n"
                 )
             if cached := await self._next(stream.name, query.view, tag, 0.2):
+                deadline = min(deadline, time.monotonic() + SNAPSHOT_SECONDS)
                 tag, jpeg = cached.tag, await self._cache.jpeg(cached, query.view, query.width)
         assert cached is not None
         headers = {"X-Sequence": str(cached.frame.sequence), "X-Timestamp": str(cached.frame.captured_at)}

@@ -1,12 +1,13 @@
 """The sink's counts, for Prometheus."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import get_args
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from upsight_common.frames import Reason
+from upsight_common.frames import FrameInfo, Reason, Role
+from upsight_common.media.frame import Layout
 from upsight_sink.outputs.http.frame_cache import FrameCache
 from upsight_sink.outputs.http.views import VIEWS
 from upsight_sink.outputs.output import Output
@@ -23,12 +24,21 @@ _OF_EACH_STREAM: dict[str, tuple[str, Callable[[Stream], float | None]]] = {
         lambda stream: stream.online and not stream.problem,
     ),
     "stream_failing": ("1 while its frames come, and none is restored.", lambda stream: bool(stream.failure)),
+    "stream_watched": (
+        "1 while an output wants its frames. Otherwise they are not restored.",
+        lambda stream: stream.online and stream.is_watched,
+    ),
+    "stream_degraded": ("1 while its quality has given way to overload.", lambda stream: stream.is_degraded),
+    "frames_degraded_total": (
+        "Frames that got a cheaper method, for overload.",
+        lambda stream: stream.degraded,
+    ),
     "frames_unpaired_total": (
         "Frames that lacked a reference, once for each.",
         lambda stream: stream.unpaired.total(),
     ),
     "frames_received_total": ("Frames let in from the node.", lambda stream: stream.received),
-    "frames_published_total": ("Frames handed to the outputs.", lambda stream: stream.published),
+    "frames_published_total": ("Frames offered to the outputs.", lambda stream: stream.published),
     "received_bytes_total": ("Bytes of frames from the node.", lambda stream: stream.received_bytes),
     "clock_offset_seconds": ("The node's clock minus the sink's.", lambda stream: stream.clock_offset),
     "round_trip_seconds": ("Of the link to the node.", lambda stream: stream.round_trip),
@@ -60,12 +70,10 @@ class Metrics(Output):
         registry.register(self)
 
     def finished(self, frame: FrameHandle) -> None:
-        if (name := frame.stream) not in self._timed:
-            self._timed[name] = self._latency.labels(name), self._work.labels(name)
-        latency, work = self._timed[name]
-        latency.observe(frame.age)
-        if frame.treatment:
-            work.observe(frame.treatment.seconds)
+        self._observe(frame)
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        self._observe(frame)
 
     def tick(self, now: float) -> None:
         """Labels stay bounded: they go when the sink forgets their stream."""
@@ -98,6 +106,14 @@ class Metrics(Output):
             {(view,): self._cache.rendered[view] for view in VIEWS},
         )
         yield _family("subscribers", "Connected to the subscribers' port.", [], {(): statistics.subscribers})
+
+    def _observe(self, frame: FrameInfo) -> None:
+        if (name := frame.stream) not in self._timed:
+            self._timed[name] = self._latency.labels(name), self._work.labels(name)
+        latency, work = self._timed[name]
+        latency.observe(frame.age)
+        if frame.treatment:
+            work.observe(frame.treatment.seconds)
 
 
 def _family(

@@ -4,11 +4,14 @@ import asyncio
 import errno
 import logging
 import threading
+from collections.abc import Mapping
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from upsight_common.errors import InputError
+from upsight_common.frames import FrameInfo, Role
+from upsight_common.media.frame import Layout
 from upsight_common.transport.address import Address, cause_of
 from upsight_sink.outputs.broadcast import Broadcasts
 from upsight_sink.outputs.encoders import Encoders
@@ -83,6 +86,13 @@ class WebServer(Output):
         if not (self._is_local or self._tls):
             log.warning("the password and the images cross the network unencrypted: set tls_certificate")
         self._parts = gauges, metrics, cache
+
+    def wants(self, stream: str) -> bool:
+        return any(part.wants(stream) for part in self._parts)
+
+    def unwatched(self, frame: FrameInfo, layouts: Mapping[Role, Layout]) -> None:
+        for part in self._parts:
+            part.unwatched(frame, layouts)
 
     def finished(self, frame: FrameHandle) -> None:
         for part in self._parts:

@@ -1,5 +1,6 @@
 """The ways to look at a finished frame, each as a JPEG."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, TypeAlias, get_args
 
@@ -10,10 +11,10 @@ from upsight_common.frames import Frame, Role, main_role
 from upsight_common.geometry.depth import Depth
 from upsight_common.images import Image
 from upsight_common.media import stills
-from upsight_common.media.frame import Size, VideoFrame
+from upsight_common.media.frame import Layout, Size, VideoFrame
 from upsight_common.media.packet import Packet
 from upsight_sink.outputs.card import card
-from upsight_sink.pipeline.handle import FrameHandle, VideoEncoders
+from upsight_sink.pipeline.handle import VideoEncoders
 
 View: TypeAlias = Literal["enhanced", "low", "reference", "depth", "reference_use"]
 VIEWS: tuple[View, ...] = get_args(View)
@@ -24,13 +25,12 @@ _HOLE = (40, 36, 34)
 _USED = np.array((160, 230, 60), np.uint8)
 
 
-def roles_of(frame: FrameHandle) -> dict[View, Role]:
-    """The track that each of its views is drawn from. A frame that needed no work is its own `enhanced`."""
-    layouts = frame.layouts
+def roles_of(layouts: Mapping[Role, Layout]) -> dict[View, Role]:
+    """The track that each view of a frame is drawn from. One that needed no work is its own `enhanced`."""
     roles: dict[View, Role | None] = {
         "enhanced": main_role(layouts),
         "low": "low",
-        "reference": "high" if frame.treatment else None,
+        "reference": "high" if "enhanced" in layouts else None,
         "depth": "low_depth" if "low_depth" in layouts else "high_depth",
         "reference_use": "enhanced" if "reference_use" in layouts else None,
     }
