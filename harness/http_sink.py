@@ -84,3 +84,13 @@ class HttpSink:
                 assert response.readline() == b"\r\n"
 
         return images()
+
+
+class SiteRun(HttpSink):
+    """Of `upsight run`. Its first flag is the settings file."""
+
+    def start(self) -> None:
+        network = self.network
+        ports = "--listen", network.listen, "--publish", network.publish, "--http", self.place
+        self.sink = network.command("run", *self._flags, *ports, **self._options)
+        self.sink.wait_for("ready:", patience=4 * PATIENCE)

@@ -7,6 +7,7 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 
 import upsight
-from harness.http_sink import HttpSink, basic
+from harness.http_sink import SiteRun, basic
 from harness.images import noise_image
 from harness.network import PATIENCE, ROOT, receive_until, wait_until
 from tests.clips import ffmpeg
@@ -28,12 +29,7 @@ README_FILE = re.search(r"```toml\n(.*?)```", (ROOT / "README.md").read_text("ut
 STILL = 'source = "still.png"\nloop = true\nrate = 10\n'
 
 
-class Site(HttpSink):
-    def start(self):
-        network = self.network
-        ports = "--listen", network.listen, "--publish", network.publish, "--http", self.place
-        self.sink = network.command("run", *self._flags, *ports, start_new_session=True, **self._options)
-        self.sink.wait_for("ready:", patience=4 * PATIENCE)
+Site = partial(SiteRun, start_new_session=True)
 
 
 def processes_of(leader):
