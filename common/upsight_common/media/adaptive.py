@@ -28,7 +28,7 @@ MOST_LOAD = 0.7
 """The share of the time that encoding may take."""
 
 _LEAST_SIDE = 16
-_QUICK = PRESETS.index("veryfast")
+_QUICKER, _QUICK = PRESETS.index("superfast"), PRESETS.index("veryfast")
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ class AdaptiveEncoder:
     def _open(self, layout: Layout, budget: Budget) -> VideoEncoder:
         pixel_rate = layout.width * layout.height / budget.period
         effort = min(_first_effort(self._codec, pixel_rate, budget.bitrate), self._most_effort)
-        effort = min(effort, _QUICK) if budget.is_quick else effort
+        effort = min(effort, _QUICKER) if budget.is_quick else effort
         # Threads cut a frame into slices, which costs bits.
         needs_threads = effort <= _QUICK and (pixel_rate > 30e6 or self._most_effort <= _QUICK)
         threads = min(os.cpu_count() or 1, 4) if needs_threads else 1
@@ -175,5 +175,6 @@ class AdaptiveEncoder:
 def _first_effort(codec: VideoCodec, pixel_rate: float, bitrate: float) -> int:
     """A slow preset saves bits, which is worth its time only where they are scarce."""
     effort = _QUICK if bitrate > 0.25 * pixel_rate else _QUICK + (pixel_rate < 15e6) + (pixel_rate < 5e6)
+    effort = _QUICKER if bitrate > pixel_rate else effort
     is_board = platform.machine().startswith(("aarch", "armv"))
     return max(0, effort - 2 * (codec == "h265") - is_board)

@@ -47,8 +47,9 @@ class RateControl:
 
     def look_at(self, luma: Image) -> None:
         """Call it once for every frame, first."""
-        size = max(1, luma.shape[1] // 8), max(1, len(luma) // 8)
-        blocks = cv2.resize(luma[: 8 * size[1], : 8 * size[0]], size, interpolation=cv2.INTER_AREA)
+        blocks = luma[: len(luma) // 8 * 8, : luma.shape[1] // 8 * 8]
+        for _ in range(3):  # OpenCV halves three times in a sixth of the time that it takes for an eighth.
+            blocks = cv2.resize(blocks, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         earlier, self._blocks = self._blocks, blocks
         self._changed = 0 if earlier is None else float(np.mean(cv2.absdiff(blocks, earlier) > _CHANGE))
 
