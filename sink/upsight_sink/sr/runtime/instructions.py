@@ -164,13 +164,15 @@ class Neon(Generic):
         return [pick(builder, words, [index] * self.lanes) for index in range(4)]
 
     def accumulate(self, builder: Any, partial: Any, values: Any, weights: Any) -> Any:
-        factors = [_view(builder, factor, BYTE) for factor in (values, weights)]
         if not self.short_sums:
+            factors = (_view(builder, factor, BYTE) for factor in (values, weights))
             return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", partial.type, partial, *factors)
-        shorts = _view(builder, partial, SHORT)
-        for first in range(2):
-            halves = (pick(builder, factor, range(first, 16, 2)) for factor in factors)
-            shorts = builder.add(shorts, call(builder, "llvm.aarch64.neon.smull.v8i16", shorts.type, *halves))
+        shorts, *pairs = (_view(builder, operand, SHORT) for operand in (partial, values, weights))
+        for shift in (0, 8):
+            lowered = (builder.lshr(pair, _filled(pair, shift)) for pair in pairs)
+            factors = (builder.trunc(pair, ir.VectorType(BYTE, 8)) for pair in lowered)
+            products = call(builder, "llvm.aarch64.neon.smull.v8i16", shorts.type, *factors)
+            shorts = builder.add(shorts, products)
         return _view(builder, shorts, INT)
 
     def widen(self, builder: Any, partial: Any) -> Any:
