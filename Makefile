@@ -3,13 +3,16 @@ VENV ?= .venv
 EXTRAS ?= test
 BIN := $(VENV)/bin
 
-.PHONY: demo test benchmark lint clean
+.PHONY: demo test test-arm benchmark lint clean
 
 demo: $(VENV)/.installed
 	$(BIN)/upsight demo $(ARGS)
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+test-arm: $(BIN)/pip
+	PYTHON=$(BIN)/python tests/emulate-arm.sh $(ARGS)
 
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -21,7 +24,7 @@ lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf $(VENV) dist .*_cache .hypothesis
+	rm -rf $(VENV) .arm dist .*_cache .hypothesis
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
