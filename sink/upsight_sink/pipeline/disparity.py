@@ -1,4 +1,8 @@
-"""The disparity that matching a reference has found, as a depth map."""
+"""The disparity that matching a reference has found, as a depth map.
+
+It needs a rectified pair, side by side. It is made to lend detail, not to measure: on plain surfaces, and
+where the reference cannot see, it is a guess.
+"""
 
 import numpy as np
 

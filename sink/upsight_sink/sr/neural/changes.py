@@ -4,6 +4,7 @@ Both are judged in cells. A cell also counts the pixels just around it, as far a
 """
 
 import math
+from functools import reduce
 
 import cv2
 import numpy as np
@@ -19,9 +20,9 @@ _AROUND = 0.02, 0.25
 _DOWN, _ACROSS = (np.array([*_AROUND, *[1] * (side // 2), *_AROUND[::-1]]) * 2 / side for side in _CELL)
 
 # In grey levels, for each unit of `Noise.coding_error`. Without a codec, any change at all counts.
-_TOLERANCE, _MOST_TOLERANCE = 1.6, 1.0
+_TOLERANCE, _MOST_TOLERANCE = 2.5, 1.25
 # The steps between the pixels of a smooth cell are smaller than this, in grey levels.
-_SMOOTH = 1.0
+_SMOOTH = 3.0
 
 
 class Changes:
@@ -58,6 +59,7 @@ class Changes:
 def textured(observation: Observation) -> Region:
     """Elsewhere a network would add next to nothing."""
     plane, size = observation.low.planes[0], observation.low.layout.size[::-1]
+    plane = cv2.cvtColor(plane, cv2.COLOR_BGR2GRAY) if plane.ndim == 3 else plane
     padded, blocks = cv2.copyMakeBorder(plane, 0, 1, 0, 1, cv2.BORDER_REPLICATE), _blocks(size)
     energy = _energy(plane, padded[1:, :-1], blocks) + _energy(plane, padded[:-1, 1:], blocks)
     return Region.of_cells(_cell_levels(energy) > _SMOOTH * observation.level, _CELL, size)
@@ -79,14 +81,14 @@ def _blocks(size: tuple[int, int]) -> tuple[int, int]:
 
 def _energy(first: Image, second: Image, blocks: tuple[int, int]) -> Array:
     """The mean square of their difference in each block. They have its size, or twice that."""
-    difference, gain = cv2.absdiff(first, second), 1.0
+    difference = cv2.absdiff(first, second)
     if difference.ndim == 3:
-        difference, gain = cv2.transform(difference, np.ones((1, 3))), 1 / 9
+        difference = reduce(cv2.max, cv2.split(difference))
     ratio = 1 if len(difference) <= blocks[0] and difference.shape[1] <= blocks[1] else 2
     below, right = np.multiply(blocks, ratio) - difference.shape
     if below or right:
         difference = cv2.copyMakeBorder(difference, 0, below, 0, right, cv2.BORDER_REPLICATE)
-    squares = cv2.multiply(difference, difference, scale=gain, dtype=cv2.CV_32F)
+    squares = cv2.multiply(difference, difference, dtype=cv2.CV_32F)
     return cv2.resize(squares, blocks[::-1], interpolation=cv2.INTER_AREA)
 
 

@@ -8,4 +8,7 @@ multi-view video in visual internet of things", AICON 2019: `zhou`, with `render
 `neighbours` and `compensation`.
 
 Equations are cited as "Yue eq. 7" and "Zhou eq. 2". Images are float32 planes in 8-bit grey levels.
+
+Both work on luma. Settings that the papers leave open were tuned on crops of Yang et al.'s 91 images and on
+Middlebury's 2005 scenes, not on any test image.
 """

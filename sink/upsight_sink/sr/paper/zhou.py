@@ -1,4 +1,20 @@
-"""Zhou et al. 2019: super-resolution of the LR frame of a mixed-resolution rig, in two stages."""
+"""Zhou et al. 2019: super-resolution of the LR frame of a mixed-resolution rig, in two stages.
+
+Where it departs from the paper:
+
+- The virtual view takes the LR frame's exposure and is aligned to it, since detail that is half a pixel off
+  does harm. Without depth, optical flow places it.
+- V^i also undoes the blur, F is the camera followed by that interpolation, and the result is back-projected.
+- Eq. 1 compares at low resolution, since a reference differs most from a blurred view where it has most to
+  give.
+- Detail is scaled by a Wiener gain, since in flat areas a reference's detail is its noise.
+- Eq. 3 sums M over the patch, which is the area that it divides by.
+- Neighbours come from the high-passed virtual view. In the synthesis, each patch would find only itself.
+- The whole-image search draws a fixed number of patches, so that time stays linear in the pixels.
+- JPISR's M-step first cleans the LR frame, or deblurring would amplify its noise.
+
+The depth term adds nothing measurable, since the z-buffer has already removed what the reference cannot see.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

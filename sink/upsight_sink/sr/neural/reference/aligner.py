@@ -92,5 +92,5 @@ class ReferenceAligner:
 
 def _grey_bytes(image: Image) -> Image:
     grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    # Capture is matched later, so a 16-bit image may use all eight bits however dark it is.
+    # Exposure is matched later, so a 16-bit image may use all eight bits however dark it is.
     return grey if grey.dtype == np.uint8 else cv2.convertScaleAbs(grey, alpha=255 / max(int(grey.max()), 1))
