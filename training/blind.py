@@ -56,7 +56,7 @@ def _example(rng: np.random.Generator, camera: Camera, truths: list[Image]) -> E
         as_delivered(rng, frames[rng.integers(len(frames))]), 1.0
     )
     observation = Observation(
-        frames[-1], 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening
+        frames[-1], 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening, found.uncertainty
     )
     for frame in frames if found.noise.luma >= LEAST_NOISE else frames[-1:]:
         merged = denoiser.merge(planes := split(frame, scratch), found.noise)
@@ -64,7 +64,7 @@ def _example(rng: np.random.Generator, camera: Camera, truths: list[Image]) -> E
     bicubic = cv2.resize(interior(planes)[0], truth.shape[::-1], interpolation=cv2.INTER_CUBIC)
     return Example(
         signed_bytes(inputs.groups[features.LUMA]),
-        inputs.blind_conditioning,
+        inputs.conditioning,
         beyond_linear(truth[None], inputs.luma, inputs.taps),
         np.sqrt(np.square(phases_of((bicubic - truth)[None], scale)).mean(0, keepdims=True)),
     )

@@ -12,7 +12,7 @@ from training.images import Images, list_files
 from upsight_common.images import Image
 
 _FRAMES, _MOST_ROWS = 16, 620
-_REAL_SHARE, _TEXT_SHARE = 0.25, 0.1
+_REAL_SHARE, _TEXT_SHARE, _SHARPENED_SHARE = 0.25, 0.1, 0.1
 
 
 class Footage:
@@ -64,9 +64,13 @@ class Footage:
 
 
 def _processed(rng: np.random.Generator, scene: Image, soft: float) -> Image:
-    """What is soft in itself is no fault of the camera's, and must not be sharpened as if it were."""
+    """What is soft in itself is no fault of the scaler's, and nor are the halos of a full-size frame."""
     if rng.random() < soft:
-        return cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 1.2))
+        scene = cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.4, 1.2))
+    if rng.random() < _SHARPENED_SHARE:
+        scene = cv2.GaussianBlur(scene, (0, 0), rng.uniform(0.3, 1.3))
+        mask = scene - cv2.GaussianBlur(scene, (0, 0), rng.uniform(1, 3))
+        scene = np.clip(scene + np.float32(rng.uniform(0.3, 1.5)) * mask, 0, 255)
     return scene
 
 

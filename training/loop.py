@@ -58,7 +58,7 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
     firsts, began = range(done, recipe.steps, _STEPS_PER_ROUND), time.monotonic()
     per_draw = recipe.rounds_per_draw * _STEPS_PER_ROUND
     seeds = sorted({(seed, first - first % per_draw) for first in firsts})
-    supply = datasets(make, _counts(recipe, per_draw), seeds, DEVICE)
+    supply = datasets(make, _counts(recipe, min(per_draw, recipe.steps)), seeds, DEVICE)
     for first in firsts:
         if first == done or first % per_draw == 0:
             dataset = next(supply)

@@ -158,7 +158,7 @@ _blind = partial(
     {s: (8, s**2) for s in SCALES},
     Footage,
     loss=_cautious_loss,
-    conditions=CONDITIONS + TERMS + 1,
+    conditions=CONDITIONS + 2 * TERMS + 1,
     rounds_per_draw=20,
 )
 _blind_still = partial(_blind, still_example, shares={2: 0.35, 3: 0.23, 4: 0.42})
@@ -187,8 +187,9 @@ _still, _either, _video = (partial(luma_example, video=share) for share in (0, 0
 RECIPES = {
     "live-luma": _luma(_still, width=16, depth=13, reuse=6, steps=36_000, rate=2e-3),
     "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
-    "live-blind": _blind_still(width=16, depth=13, reuse=40, steps=20_000, rate=5e-4, batch=16),
+    "live-blind": _blind_still(width=16, depth=13, reuse=40, steps=16_000, rate=5e-4, batch=16),
     "live-coded": _blind_coded(width=16, depth=5, reuse=150, steps=60_000, rate=2e-3, batch=20, crop=32),
+    "best-blind": _blind_still(width=64, depth=16, reuse=8, steps=3_000, rate=1.5e-4, batch=6, crop=32),
     "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=92_000, rate=1.3e-3),
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),

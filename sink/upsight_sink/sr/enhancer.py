@@ -163,8 +163,8 @@ class Enhancer:
             noise = Noise.white(self.noise * grey_level(low.planes[0]) / level, has_colour(low))
         if self.blur is None:
             found = self._method.estimate(low, level)
-            degradation = Degradation(self.scale, found.blur)
-            return Observation(low, level, degradation, noise or found.noise, references, found.sharpening)
+            camera = Degradation(self.scale, found.blur), noise or found.noise
+            return Observation(low, level, *camera, references, found.sharpening, found.uncertainty)
         noise = noise or self._method.estimate(low, level).noise
         return Observation(low, level, Degradation(self.scale, self.blur), noise, references)
 

@@ -35,6 +35,8 @@ class Estimate:
     noise: Noise
     sharpening: tuple[float, ...] = ()
     """What the camera does besides that Gaussian blur, in the terms of the method that found it."""
+    uncertainty: tuple[float, ...] = ()
+    """How far to trust all this, in those terms too."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Observation:
     noise: Noise
     references: tuple[Reference, ...] = ()
     sharpening: tuple[float, ...] = ()
+    uncertainty: tuple[float, ...] = ()
     snapshot: Snapshot | None = None
     """A new one. Its frame is of the output's size and kind."""
 

@@ -45,10 +45,9 @@ class NetworkInput:
     """What is to be restored. Beyond its reach, the planes and groups are those of earlier frames."""
     taps: Array
     conditioning: Conditioning
+    """It goes on with the rest of the estimate, for the networks that have learned how that errs."""
     mixed_conditioning: Conditioning
     """A reference can replace what a codec has lost, so its network is told of all the error."""
-    blind_conditioning: Conditioning
-    """The networks for undeclared cameras are told all of the estimate, and have learned how it errs."""
 
     @property
     def luma(self) -> Planes:
@@ -75,9 +74,12 @@ def network_input(
     # The luma networks have only ever seen grey cameras.
     grey = replace(noise, chroma=0.0, chroma_grain=0.0)
     coded = replace(grey, compression=max(grey.compression, grey.coding_error))
-    plain = conditioning_for(degradation, grey)
-    sharpening = np.multiply(observation.sharpening or 0.0, _SHARPENING_UNITS).tolist()
-    conditionings = plain, conditioning_for(degradation, coded), (*plain, *sharpening, 2 * grey.coding_error)
+    estimate = (
+        *np.multiply(observation.sharpening or 0.0, _SHARPENING_UNITS).tolist(),
+        2 * noise.coding_error,
+        *np.multiply(observation.uncertainty or 0.0, _SHARPENING_UNITS).tolist(),
+    )
+    conditionings = (*conditioning_for(degradation, grey), *estimate), conditioning_for(degradation, coded)
     return NetworkInput(
         planes, noise_map, noise, groups, region, upscaler_taps(degradation, noise.as_white), *conditionings
     )
@@ -97,8 +99,7 @@ class Inference:
     ) -> Planes:
         """The outputs of the luma's `Reconstruction`."""
         scale, workers = self._scale, self._workers
-        alone = inputs.blind_conditioning if model.is_blind else inputs.conditioning
-        conditioning = inputs.mixed_conditioning if candidates else alone
+        conditioning = inputs.mixed_conditioning if candidates else inputs.conditioning
         network = tuned_network(model.network, scale, conditioning, self._device)
 
         def infer_flipped(axes: Axes) -> Planes:

@@ -15,8 +15,6 @@ class Model:
     network: str
     flips: tuple[Axes, ...] = ()
     """Self-ensemble: the frame is also restored flipped along each of these, and the results are averaged."""
-    is_blind: bool = False
-    """It has learned on estimates of real cameras, not on Gaussian ones that were declared."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ LIVE = Preset(
     Model("live-video"),
     Model("live-mixed"),
     Model("live-luma"),
-    Model("live-video"),
+    Model("live-coded"),
 )
 
 _LARGE = Model("best-luma", ((0, 1),))

@@ -5,7 +5,8 @@ noise. Votes are pooled over tiles and, fading slowly, over frames.
 
 `camera` gives the noise: it has seen no video codec, whose damage passes for faint grain. `optics` gives
 the rest. One tile says little of that, so its votes stay near the average camera. A perceptron then judges
-them together, beside the moments of the steps between pixels, which tell how steep the steepest edges are.
+them together. It also has the moments of the steps between pixels, which tell how steep the steepest edges
+are, and the votes of a second perceptron on the profiles of the cleanest edges.
 """
 
 import math
@@ -23,6 +24,7 @@ from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.formats import crop, has_colour
 from upsight_sink.sr.method import Estimate
 from upsight_sink.sr.neural.colour import split
+from upsight_sink.sr.neural.degradation.edges import edge_profiles
 from upsight_sink.sr.neural.degradation.prior import likeliest
 from upsight_sink.sr.neural.degradation.sharpening import (
     TERMS,
@@ -79,6 +81,7 @@ class Sums:
 
     camera: Array
     optics: Array
+    edges: Array
     moments: Array
     blocking: Array
     tiles: float
@@ -158,10 +161,17 @@ def read_tile(tile: VideoFrame, level: float, scale: int, scratch: Scratch, work
     return Sums(
         votes("camera", CAMERA_VALUES),
         votes("optics", VALUES),
+        _edge_votes(luma),
         np.array(_moments(luma)),
         np.array(_blocking(luma)),
         1.0,
     )
+
+
+def _edge_votes(luma: Image) -> Array:
+    answers = _perceptron("edges", edge_profiles(luma))
+    weights = np.exp(answers[:, -1].clip(-WEIGHT_LIMIT, WEIGHT_LIMIT))
+    return np.append(weights @ answers[:, :-1], weights.sum())
 
 
 def _pooled(votes: Array) -> Array:
@@ -191,11 +201,16 @@ def _blocking(luma: Image) -> tuple[float, float]:
 
 def values_of(sums: Sums, scale: int, colour: bool) -> Array:
     """As `summarize` gives them."""
-    values = judge(evidence(sums, scale, colour))
+    inputs, (*votes, weight) = evidence(sums, scale, colour), sums.edges
+    edges = *np.divide(votes, weight + 1), math.log1p(weight / sums.tiles) - 3
+    # Edges tell most, but a scene's own halos mislead them. The mean of two judges errs less on real lenses.
+    values = (
+        inputs[:VALUES] + (_perceptron("plain", inputs) + _perceptron("judge", np.append(inputs, edges))) / 2
+    )
     # To `camera`, which has seen no sharpening, sharpened texture looks like noise.
     believed = np.interp(values[-TERMS] / RESPONSE_UNITS[0], (-0.12, -0.02), (1, 0))
     values[NOISE:COMPRESSION] += believed * (_pooled(sums.camera) - values[:CAMERA_VALUES])[NOISE:COMPRESSION]
-    return values
+    return np.asarray(values)
 
 
 def jpeg_likeness(sums: Sums) -> float:
@@ -204,23 +219,26 @@ def jpeg_likeness(sums: Sums) -> float:
 
 
 def evidence(sums: Sums, scale: int, colour: bool) -> Array:
-    """The perceptron's input, which begins with the plain votes."""
+    """What the judges are given, but for the edges. It begins with the plain votes."""
     norms = np.log((sums.moments.reshape(-1, len(_POWERS)) / sums.tiles) ** (1 / _POWERS) + 0.1)
     camera = math.log(min(sums.tiles, _MOST_TILES)), *(scale == each for each in SCALES), colour
     growth = np.diff(norms, axis=0, prepend=0).ravel()
     return np.concatenate([_pooled(sums.optics), np.log(sums.optics[-2:] / sums.tiles), camera, growth])
 
 
-def judge(inputs: Array) -> Array:
-    """The values, as `summarize` gives them."""
-    stored, hidden = read_weights("optics-pooling"), inputs
-    for layer in range(2):
-        hidden = np.tanh(stored[f"{layer}.weight"] @ hidden + stored[f"{layer}.bias"])
-    return np.asarray(inputs[:VALUES] + stored["2.weight"] @ hidden + stored["2.bias"])
+def _perceptron(name: str, values: Array) -> Array:
+    stored = read_weights("optics-pooling")
+    for layer in range(3):
+        values = np.tanh(values) if layer else values
+        values = values @ stored[f"{name}.{layer}.weight"].T + stored[f"{name}.{layer}.bias"]
+    return values
 
 
 def interpret(values: Array, likeness: float, scale: int, colour: bool) -> Estimate:
-    """The inverse of `summarize`, held within what the other networks were trained on."""
+    """The inverse of `summarize`, held within what the other networks were trained on.
+
+    Its `uncertainty` is the part of the response that the prior has set aside.
+    """
 
     def within(value: float, highest: float) -> float:
         return float(min(max(value, 0), highest))
@@ -238,7 +256,9 @@ def interpret(values: Array, likeness: float, scale: int, colour: bool) -> Estim
     # correction, so there the Gaussian takes on as much of the response as it can.
     aliased, noisy = (values[0] / 8 + 0.45) * scale, noise.luma / (noise.luma + _HALF_HIDDEN)
     blur = blur_of(aliased + noisy * (with_sharpness(response[0], scale).width - aliased), scale)
-    return Estimate(blur, noise, tuple((response - gaussian_coordinates(Degradation(scale, blur))).tolist()))
+    sharpening = response - gaussian_coordinates(Degradation(scale, blur))
+    set_aside = values[-TERMS:] / RESPONSE_UNITS - response
+    return Estimate(blur, noise, tuple(sharpening.tolist()), tuple(set_aside.tolist()))
 
 
 @lru_cache(64)

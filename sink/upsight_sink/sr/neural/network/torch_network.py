@@ -75,7 +75,7 @@ class TorchNetwork(nn.Module):
         self.head = nn.ModuleDict({str(scale): Layer(width, outputs) for scale, (_, outputs) in ends.items()})
 
     def forward(self, features: Tensor, conditioning: Tensor, scale: int) -> Tensor:
-        camera = self.tuner(conditioning).tanh()
+        camera = self.tuner(conditioning[:, : self.tuner.in_features]).tanh()
         *hidden, last = (
             layer.tuned(camera, HIDDEN_UNIT if index else INPUT_UNIT)
             for index, layer in enumerate(self.layers(scale))

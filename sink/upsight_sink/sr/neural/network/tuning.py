@@ -56,9 +56,10 @@ class KernelNetwork:
 
 @lru_cache(256)
 def tuned_network(name: str, scale: int, conditioning: Conditioning, device: str = CPU) -> Network:
-    """The network in weights/`name`.npz, for one camera."""
+    """The network in weights/`name`.npz, for one camera. It reads as much of `conditioning` as it knows."""
     stored, layers = read_weights(name), arranged_layers(name, scale)
-    hidden = np.tanh(stored["tuner.weight"] @ np.array(conditioning, np.float32) + stored["tuner.bias"])
+    known = np.array(conditioning[: stored["tuner.weight"].shape[1]], np.float32)
+    hidden = np.tanh(stored["tuner.weight"] @ known + stored["tuner.bias"])
     affine = layers.tuning @ np.append(hidden, np.float32(1))
     if device == CPU:
         return KernelNetwork(layers.channels, layers.weights, affine)
