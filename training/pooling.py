@@ -19,6 +19,8 @@ from training.recipes import response_loss
 from upsight_common.files import replacing
 from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.formats import crop, has_colour
+from upsight_sink.sr.neural.colour import split
+from upsight_sink.sr.neural.degradation.edges import FEATURES, edge_profiles
 from upsight_sink.sr.neural.degradation.estimator import (
     TILE,
     VALUES,
@@ -31,8 +33,6 @@ from upsight_sink.sr.neural.degradation.estimator import (
 from upsight_sink.sr.neural.degradation.sharpening import TERMS
 from upsight_sink.sr.neural.network.weights import WEIGHTS
 from upsight_sink.sr.neural.planes import Scratch, interior
-from upsight_sink.sr.neural.colour import split
-from upsight_sink.sr.neural.degradation.edges import FEATURES, edge_profiles
 from upsight_sink.sr.noise import Noise
 from upsight_sink.sr.runtime.workers import Workers
 
