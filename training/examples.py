@@ -5,29 +5,22 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from training.cameras import Camera, compress
-from training.changes import laid_over, small_changes
+from training.cameras import Camera
 from training.footage import Footage
 from training.images import Images
 from training.motion import earlier_frames
 from training.stereo import Scenes
-from upsight_common.degradation import Degradation
-from upsight_common.images import Image, quantize
+from upsight_common.images import Image
 from upsight_common.media.frame import Layout, VideoFrame
-from upsight_sink.sr.formats import crop, has_colour
 from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.degradation.estimator import (
     CAMERA_VALUES,
     TILE,
-    interpret,
-    jpeg_likeness,
     neutral_conditioning,
-    read_tile,
-    values_of,
 )
 from upsight_sink.sr.neural.degradation.sharpening import GRID
-from upsight_sink.sr.neural.inference import Inference, network_input
+from upsight_sink.sr.neural.inference import network_input
 from upsight_sink.sr.neural.linear import subtract_upscaled, upscaler_taps
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_for
@@ -35,17 +28,12 @@ from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_pl
 from upsight_sink.sr.neural.preset import LIVE
 from upsight_sink.sr.neural.reference.aligner import ReferenceAligner
 from upsight_sink.sr.neural.reference.transfer import with_candidates
-from upsight_sink.sr.neural.snapshot.fusion import Fusion
-from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
 from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, gate_conditioning
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.runtime.device import CPU
 from upsight_sink.sr.runtime.workers import Workers
-from upsight_sink.sr.snapshot import Snapshot
 
 CROP = 40
 _VIDEO_SIDE = 64
-_SNAPSHOT_SIDE = 80
 WORKERS = Workers(1)
 
 
@@ -217,70 +205,6 @@ def _to_estimate(planes: Image, scale: int, values: Image) -> Example:
     groups = features.describe(planes, np.zeros((2, *planes.shape[1:]), np.float32), Scratch(), WORKERS)
     target = np.broadcast_to(values[:, None, None], (len(values), TILE, TILE))
     return Example(signed_bytes(groups), neutral_conditioning(scale), target)
-
-
-def _estimated(rng: np.random.Generator, camera: Camera, frame: VideoFrame, noise: Noise) -> Observation:
-    """With the shipped estimator's errors, less what it would gain from more than this one tile."""
-    scale, colour, true = camera.degradation.scale, has_colour(frame), camera.summary(noise)
-    sums = read_tile(crop(frame, 0, 0, TILE, TILE), 1.0, scale, Scratch(), WORKERS)
-    values = true + rng.uniform(0.6, 1) * (values_of(sums, scale, colour) - true)
-    found = interpret(values, jpeg_likeness(sums), scale, colour)
-    return Observation(frame, 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening)
-
-
-def _coded_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
-    camera = Camera.draw(rng, scale, colour, clean=0.62, grainy=0.3, jpeg=1)
-    camera = camera.with_real_optics(rng) if rng.random() < 0.85 else camera
-    return camera.with_encoder(rng) if rng.random() < 0.85 else camera
-
-
-def _scene_with_changes(rng: np.random.Generator, footage: Footage, scale: int) -> list[Image]:
-    """A few frames far apart, of which the first is the snapshot's."""
-    side, count = _SNAPSHOT_SIDE * scale, int(rng.integers(2, 6))
-    if rng.random() < 0.45:
-        truths = footage.take(rng, side, count)
-    else:
-        last = footage.draw(rng, side, 1, colour=False)[0]
-        # Real footage has grain of its own, which no two frames share.
-        grain = rng.uniform(0, 3) * (rng.random() < 0.6)
-        truths = [
-            frame
-            + cv2.GaussianBlur(rng.standard_normal(frame.shape, np.float32), (3, 3), 0.7)
-            * np.float32(2 * grain)
-            for frame in (*earlier_frames(rng, last, count - 1), last)
-        ]
-    if rng.random() < 0.45:
-        then, now = small_changes(rng, side, side, scale)
-        change = rng.integers(1, count)
-        truths = [laid_over(truth, *(then if n < change else now)) for n, truth in enumerate(truths)]
-    return truths
-
-
-def snapshot_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:
-    camera, truths = _coded_camera(rng, scale, colour=False), _scene_with_changes(rng, footage, scale)
-    camera = replace(camera, noise=Noise()) if camera.encoder and rng.random() < 0.5 else camera
-    frames, noise = camera.film(rng, truths)
-    observation = _estimated(rng, camera, frames[-1], noise)
-    sharp = truths[int(rng.random() < 0.08)]  # A snapshot may be late, and have other tones and noise.
-    if rng.random() < 0.15:
-        sharp = 128 * (np.maximum(sharp, 0) / 128) ** rng.uniform(0.9, 1.1) + rng.normal(0, 3)
-    if rng.random() < 0.3:
-        sharp = sharp + rng.normal(0, camera.noise.luma * rng.uniform(0.5, 2), sharp.shape)
-    sharp = compress(quantize(sharp), int(rng.integers(70, 97)) if rng.random() < 0.9 else None)
-    denoiser, fusion, scratch, snapshot = TemporalDenoiser(WORKERS), Fusion(WORKERS), Scratch(), None
-    for frame in frames:
-        planes = split(frame, scratch)
-        inputs = network_input(*denoiser.merge(planes, observation.noise), observation, scratch, WORKERS)
-        snapshot = snapshot or TrackedSnapshot(
-            Snapshot(VideoFrame.of(sharp), frame), 1.0, observation.degradation
-        )
-        if frame is not frames[-1]:
-            snapshot.track(inputs.luma, inputs.noise.luma, scratch, WORKERS)
-    restored = Inference(scale, WORKERS, CPU).infer(LIVE.single(denoiser.has_merged), inputs, ())
-    found = fusion.compare(snapshot, planes, inputs, observation.degradation, restored)
-    details = np.concatenate([found.warped - restored, found.residual, found.smooth_residual])
-    target = phases_of(truths[-1][None], scale) - interior(restored)
-    return Example(signed_bytes(found.groups), inputs.conditioning, target, interior(details))
 
 
 def stakes(truth: Image, camera: Camera, noise: Noise) -> Image:

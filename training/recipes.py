@@ -22,10 +22,10 @@ from training.examples import (
     luma_example,
     mixed_example,
     optics_example,
-    snapshot_example,
 )
 from training.footage import Footage
 from training.images import Images
+from training.snapshots import snapshot_example
 from training.stereo import Scenes
 from upsight_common.degradation import SCALES
 from upsight_sink.sr.neural.degradation.estimator import (
@@ -39,7 +39,8 @@ from upsight_sink.sr.neural.degradation.estimator import (
 from upsight_sink.sr.neural.degradation.sharpening import TERMS, basis
 from upsight_sink.sr.neural.network.torch_network import CONDITIONS
 from upsight_sink.sr.neural.reference.transfer import CANDIDATES, WEIGHT_UNIT, groups_per_candidate
-from upsight_sink.sr.neural.snapshot.fusion import GROUPS, WEIGHTS
+from upsight_sink.sr.neural.snapshot.comparison import GROUPS
+from upsight_sink.sr.neural.snapshot.fusion import WEIGHTS
 from upsight_sink.sr.neural.temporal.denoiser import DRIFT
 
 
@@ -92,7 +93,7 @@ def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     return _decibels(answer[:, :phases] + transferred - target, 5)
 
 
-_INVENTION_COST = 6
+_INVENTION_COST = 12
 _BASIS = torch.tensor(basis(), dtype=torch.float32)
 
 
@@ -136,11 +137,11 @@ def _invented(error: Tensor, without: Tensor) -> Tensor:
 
 
 def _snapshot_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
-    weight, fine, coarse = answer.split(1, 1)
-    offered, residual, smooth = details.split(target.shape[1], 1)
+    weight, *factors = answer.split(1, 1)
+    offered, *terms = details.split(target.shape[1], 1)
     # The clamp lets a little of the gradient through, or a weight that has left it could not return.
     weight = weight.clamp(0, 1) + 0.05 * (weight - weight.detach()) * ((weight > -0.5) & (weight < 1.5))
-    error = weight * (offered + fine * residual + coarse * smooth) - target
+    error = weight * sum(map(torch.mul, factors, terms), offered) - target
     return _decibels(error, 3 + _INVENTION_COST * _invented(error, target))
 
 
@@ -194,7 +195,9 @@ RECIPES = {
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),
     "chroma": _chroma(width=16, depth=3, reuse=16, steps=24_000, rate=2e-3),
-    "snapshot": _snapshot(width=16, depth=3, reuse=12, steps=3_000, rate=3e-3, batch=12),
+    "snapshot": _snapshot(
+        width=8, depth=2, reuse=55, steps=6_000, rate=5e-3, batch=24, crop=32, rounds_per_draw=6
+    ),
     "gate": _gate(width=8, depth=3, reuse=16, steps=24_000, rate=2e-3, batch=8),
     "optics": _optics(width=24, depth=5, reuse=2, steps=5_000, rate=1.5e-3, batch=12, crop=TILE),
     "camera": _camera(width=24, depth=5, reuse=3, steps=14_000, rate=2e-3, batch=32, crop=TILE),

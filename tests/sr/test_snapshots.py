@@ -6,8 +6,10 @@ import pytest
 
 import upsight
 from tests.sr.photographs import h264, photograph, stereo
-from upsight_common.images import psnr
+from upsight_common.degradation import Degradation
+from upsight_common.images import psnr, quantize
 from upsight_common.media.frame import Colour, VideoFrame
+from upsight_sink.sr.neural.snapshot.tracking import Tracker
 
 
 def substream(truths, scale, crf=22):
@@ -69,6 +71,90 @@ def test_a_visitor_leaves_no_ghost_and_is_not_covered():
         result = last_of(lows, 4, then)
         assert result.report.guidance == "snapshot"
         assert result.reference_use[18:27, 18:27].mean() < 25 < 200 < result.reference_use[40:].mean()
+
+
+def with_visitor(scene, left):
+    visited = scene.copy()
+    visited[60:160, left : left + 60] = stereo(scene.ndim == 3)[0][:100, :60]
+    return visited
+
+
+def shown(truths, snapshots, scale=4, kind=VideoFrame.to_planar):
+    """The frames that come out, if those whose numbers are in `snapshots` bring one."""
+    enhancer, lows = upsight.Enhancer(scale), map(kind, substream(truths, scale))
+    return [
+        enhancer.restore(low, snapshot=truths[n] if n in snapshots else None).frame.to_image()
+        for n, low in enumerate(lows)
+    ]
+
+
+@pytest.mark.parametrize(("step", "light"), [(0, 1), (0, 0.93), (2, 1)], ids=["fixed", "dusk", "panning"])
+def test_what_a_visitor_uncovers_is_sharp_though_the_last_snapshots_hid_it(step, light):
+    views = (stereo(True)[0][:240, 100 + step * n :][:, :360] for n in range(6))
+    truths = [cv2.convertScaleAbs(view, alpha=light**n) for n, view in enumerate(views)]
+    truths[3:5] = with_visitor(truths[3], 90), with_visitor(truths[4], 100)
+    remembered, forgotten = (
+        psnr(shown(truths, numbers)[-1][64:156, 104:146], truths[-1][64:156, 104:146])
+        for numbers in (range(5), [4])
+    )
+    assert remembered > forgotten + 2
+
+
+def test_what_stays_becomes_the_background():
+    empty, parked = photograph(True), with_visitor(photograph(True), 100)
+    covered = parked.copy()
+    covered[60:160, 100:160] = 90
+    last = shown([empty] * 10 + [parked] * 10 + [covered, parked], range(21))[-1]
+    assert psnr(last[64:156, 104:156], parked[64:156, 104:156]) > 30
+
+
+def test_print_that_only_a_snapshot_shows_does_not_go_stale():
+    """Both patterns give the same LR frame."""
+    across, down = photograph().copy(), photograph().copy()
+    across[80:120, 108:148] = np.tile([[90], [160]], (20, 40))
+    down[80:120, 108:148] = across[80:120, 108:148].T
+    for truths in [across, across, down, down], [across, across, down, with_visitor(down, 100), down]:
+        last = shown(truths, range(len(truths) - 1), kind=lambda low: low)[-1].astype(float)[84:116, 112:144]
+        assert abs(np.diff(last, axis=0)).mean() < 3 < 30 < abs(np.diff(last, axis=1)).mean()
+
+
+def test_successive_snapshots_average_their_noise():
+    truth, rng, enhancer, scores = photograph(), np.random.default_rng(0), upsight.Enhancer(4), []
+    for low in substream([truth] * 4, 4):
+        noisy = quantize(truth + rng.normal(0, 5, truth.shape))
+        scores.append(psnr(enhancer.restore(low, snapshot=noisy).frame.to_image(), truth))
+    assert scores[-1] > scores[0] + 1
+
+
+def test_a_fixed_camera_is_not_tracked_and_keeps_what_has_not_changed(monkeypatch):
+    monkeypatch.delattr(Tracker, "track")
+    *_, before, after = shown([with_visitor(photograph(True), left) for left in (0, 8, 16, 24)], [0, 1], 2)
+    assert (before[:, 200:] == after[:, 200:]).mean() > 0.9
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 41), (37, 23)], ids=str)
+def test_snapshots_of_odd_and_tiny_frames(size):
+    enhancer = upsight.Enhancer(3)
+    for n in range(3):
+        truth = stereo(True)[0][: 3 * size[0], n:][:, : 3 * size[1]].copy()
+        low = VideoFrame.of(cv2.resize(truth, size[::-1], interpolation=cv2.INTER_AREA)).to_planar()
+        assert psnr(enhancer.restore(low, snapshot=truth).frame.to_image(), truth) > 20
+
+
+@pytest.mark.parametrize("kind", [VideoFrame.to_packed, VideoFrame.to_planar], ids=["bgr", "yuv"])
+def test_colour_comes_from_a_reference_too(kind):
+    truth, other, _ = stereo(True)
+    low = kind(VideoFrame.of(Degradation(4, 2.0).shoot(truth)))
+
+    def colour_score(reference):
+        high = upsight.Enhancer(4, blur=2.0, noise=0).restore(low, [upsight.Reference(reference)]).frame
+        return psnr(*(cv2.cvtColor(each, cv2.COLOR_BGR2YCrCb)[..., 1:] for each in (high.to_image(), truth)))
+
+    grey = cv2.cvtColor(other, cv2.COLOR_BGR2GRAY)
+    without = colour_score(grey)
+    assert colour_score(kind(VideoFrame.of(other))) > without + 0.5
+    # A camera in its infrared mode still sends three channels.
+    assert colour_score(cv2.merge([grey] * 3)) > without - 0.3
 
 
 def test_a_lamp_that_changes_only_its_colour_is_the_cameras():

@@ -53,7 +53,7 @@ class Reference:
 
     @cached_property
     def pixels(self) -> Image:
-        """Grey or BGR. Nothing is taken from a reference's colour, so YUV gives its luma."""
+        """Grey or BGR. YUV gives its luma, which is all that matching needs."""
         return main_plane(self.image)
 
     @property

@@ -22,9 +22,9 @@ from upsight_sink.sr.neural.flow.kernels import SearchImage, with_border
 from upsight_sink.sr.neural.flow.pyramid import Level, Proposal
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
+from upsight_sink.sr.neural.reference import chroma as chroma_transfer
 from upsight_sink.sr.neural.reference import transfer
 from upsight_sink.sr.neural.region import Region
-from upsight_sink.sr.neural.snapshot import fusion
 from upsight_sink.sr.neural.temporal import denoiser, motion
 from upsight_sink.sr.neural.windows import Window
 from upsight_sink.sr.noise import Noise
@@ -380,44 +380,7 @@ def test_the_upscaler_undoes_blur_better_than_bicubic():
     )
 
 
-def test_snapshot_features(random, size):
-    frame, baseline, excess, smooth = (
-        random(1, 90, 130),
-        random(1, 90, 130),
-        random(1, -9, 9),
-        random(1, -4, 4),
-    )
-    motion, warped, restored = random(2, -2, 2), random(4, 90, 130), random(4, 90, 130)
-    groups, given = empty(3, size, np.int32), (frame, baseline, excess, smooth, motion, warped, restored)
-    fusion._describe_rows(*map(to_planes, given), groups, 0, size[0])
-    change, miss, edge = (frame - baseline)[0], excess[0], 2 * abs(np.array(plain.gradient(frame[0]))).sum(0)
-
-    def magnitude(values, gain):
-        return np.sqrt(abs(values)) * gain - 32
-
-    assert_bytes(
-        groups,
-        [
-            *(change * 5, magnitude(change, 20), miss * 5, magnitude(miss, 20)),
-            *(magnitude(plain.laplacian(each), 12) for each in (change, miss)),
-            *(magnitude(miss + change, 20), magnitude(smooth[0], 28)),
-            *(magnitude(abs(warped - restored).mean(0), 20), magnitude(edge, 8)),
-            *(magnitude(abs(motion).sum(0), 32), magnitude(abs(plain.laplacian(motion)).sum(0), 48)),
-        ],
-    )
-
-
-def test_snapshot_fusion(random, size):
-    warped, residual, smooth, weights, own = random(4), random(4), random(1), random(3, -0.5, 1.5), random(4)
-    ceiling = random(1, 0, 1)
-    restored, weight = to_planes(own), weights[:1].clip(0, ceiling)
-    fusion._fuse_rows(*map(to_planes, (warped, residual, smooth, ceiling, weights)), restored, 0, size[0])
-    offered = warped + weights[1] * residual + weights[2] * smooth
-    assert_allclose(interior(restored), own + weight * (offered - own), atol=1e-3)
-
-    chroma, baseline, restored = random(2, -5, 5), random(2, 125, 131), to_planes(own)
-    fusion._fuse_chroma_rows(
-        *map(to_planes, (chroma, baseline, warped)), 128.0, to_planes(weight), restored, 0, size[0]
-    )
-    share = weight * np.interp(abs(chroma - baseline + 128).sum(0), fusion._CHROMA_CHANGE, (1, 0))
-    assert_allclose(interior(restored), own + share * (warped - 128 - own), atol=1e-3)
+def test_weighted_chroma(random, size):
+    changes, weight, own = random(8), random(1, 0, 1), random(8)
+    chroma_transfer._add_rows(to_planes(changes), to_planes(weight), restored := to_planes(own), 0, size[0])
+    assert_allclose(interior(restored), own + weight * changes, atol=1e-3)

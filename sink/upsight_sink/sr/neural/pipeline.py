@@ -19,6 +19,7 @@ from upsight_sink.sr.neural.planes import Scratch, interior, to_planes
 from upsight_sink.sr.neural.preset import Model, Preset
 from upsight_sink.sr.neural.reconstruction import reconstruct
 from upsight_sink.sr.neural.reference.aligner import AlignedReference, ReferenceAligner
+from upsight_sink.sr.neural.reference.chroma import transfer_chroma
 from upsight_sink.sr.neural.reference.contradiction import texture_of, trust
 from upsight_sink.sr.neural.reference.transfer import blend
 from upsight_sink.sr.neural.region import Region
@@ -131,7 +132,10 @@ class Neural(Method):
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
         luma = self._restore_luma(observation, inputs, aligned)
-        if self._snapshots.apply(observation, frame, inputs, luma, chroma) and self.guidance == "single":
+        if self._mixed is not None and chroma is not None:
+            closest, use = max(aligned, key=lambda each: each.agreement), use_of(self._mixed)
+            transfer_chroma(closest, use, observation.degradation, chroma, self._chroma_scratch, workers)
+        if self._snapshots.apply(frame, inputs, luma, chroma) and self.guidance == "single":
             self.guidance = "snapshot"
         return luma, chroma
 

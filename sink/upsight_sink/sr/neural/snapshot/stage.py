@@ -1,13 +1,20 @@
-"""What snapshots do to each restored frame."""
+"""What snapshots do to each frame. While the camera stays where it is, they are prepared only once."""
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
-from upsight_sink.sr.arrays import Planes
+from upsight_sink.sr.arrays import Flow, Planes
 from upsight_sink.sr.method import Observation
+from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.inference import NetworkInput
-from upsight_sink.sr.neural.planes import interior
+from upsight_sink.sr.neural.linear import upscaler_taps
+from upsight_sink.sr.neural.planes import Scratch, interior, size_of
 from upsight_sink.sr.neural.region import Region
-from upsight_sink.sr.neural.snapshot.fusion import Fusion
-from upsight_sink.sr.neural.snapshot.tracking import TrackedSnapshot
+from upsight_sink.sr.neural.snapshot import fusion
+from upsight_sink.sr.neural.snapshot.comparison import Comparison, Placed, compare, place
+from upsight_sink.sr.neural.snapshot.layer import Layer, layer_of
+from upsight_sink.sr.neural.snapshot.likeness import Likeness, likeness_of
+from upsight_sink.sr.neural.snapshot.memory import SceneMemory, is_in_place
+from upsight_sink.sr.neural.snapshot.tracking import Tracker, camera_motion
 from upsight_sink.sr.runtime.workers import Workers
 
 
@@ -15,43 +22,86 @@ class SnapshotStage:
     """`related` is the least share of the frame that a snapshot must explain."""
 
     def __init__(self, related: float, workers: Workers) -> None:
-        self._related, self._fusion = related, Fusion(workers)
+        self._related, self._workers = related, workers
         self.reset()
 
     def reset(self) -> None:
-        self._snapshot: TrackedSnapshot | None = None
-        self._weight: Planes | None = None
+        self._memory, self._scratch = SceneMemory(self._workers), Scratch()
+        self._layer_scratches = Scratch(), Scratch()
+        self._trackers: list[Tracker] = []
+        self._placed: list[Placed] = []
+        self._likenesses: list[Likeness] = []
+        self._degradation: Degradation | None = None
+        self._is_related = False
 
     @property
     def is_active(self) -> bool:
-        return self._snapshot is not None
+        return bool(self._memory.layers)
 
     def needs_whole(self, observation: Observation, changed: Region) -> bool:
-        """Whether all of the frame must be restored, though only so much of it has changed."""
-        return bool(observation.snapshot) or (self.is_active and not changed.is_empty)
-
-    def apply(
-        self,
-        observation: Observation,
-        frame: Planes,
-        inputs: NetworkInput,
-        luma: Planes,
-        chroma: Planes | None,
-    ) -> bool:
-        """Change the phases `luma` and `chroma`. Whether the frame now owes much to a snapshot."""
+        """First, for every frame: whether all of it must be restored, though only so much has changed."""
         if observation.snapshot:
-            self._snapshot = TrackedSnapshot(observation.snapshot, observation.level, observation.degradation)
-        self._weight = None
-        if self._snapshot is None:
+            degradation, noise = observation.degradation, observation.noise.luma
+            self._memory.add(layer_of(observation.snapshot, observation.level, noise), degradation, noise)
+            self._trackers = [Tracker(layer, degradation, self._workers) for layer in self._memory.layers]
+            self._placed = []
+            self._use[fusion.COVERED] = 0
+        elif changed.is_empty or not self.is_active:
             return False
-        comparison = self._fusion.compare(self._snapshot, frame, inputs, observation.degradation, luma)
-        if comparison.agreement < self._related:
+        has_moved = self._follow(observation, split(observation.low, self._scratch, observation.level))
+        was_related = self._is_related
+        self._is_related = any(each.matched >= self._related for each in self._likenesses)
+        return (has_moved and self._is_related) or self._is_related != was_related
+
+    def _follow(self, observation: Observation, frame: Planes) -> bool:
+        """Whether the layers had to be placed anew."""
+        memory, degradation, noise = self._memory, observation.degradation, observation.noise.luma
+        is_warped = not self._placed or self._placed[0].layer is not memory.layers[0]
+        if self._is_in_place(frame, memory.layers, noise):
+            if is_warped or degradation != self._degradation:
+                self._place(observation, memory.layers, [None, None])
+            return is_warped
+        if self._placed and is_warped and self._is_in_place(frame, [x.layer for x in self._placed], noise):
             return False
-        self._weight = weight = self._fusion.fuse_luma(comparison, inputs, luma)
+        # The newest layer follows each thing's own motion. The background only follows the camera's.
+        flows = [self._trackers[0].track(frame[:1], noise, self._scratch)]
+        flows += [camera_motion(frame, flows[0], self._scratch) for _ in memory.layers[1:]]
+        layers = list(map(Tracker.warped, self._trackers, flows, self._layer_scratches))
+        self._place(observation, layers, flows)
+        self._likenesses = [likeness_of(frame, layer.baseline, noise) for layer in layers]
+        return True
+
+    def compare(self, frame: Planes, inputs: NetworkInput) -> Comparison:
+        return compare(
+            frame, inputs.luma, self._placed, self._likenesses, inputs.region, self._scratch, self._workers
+        )
+
+    def apply(self, frame: Planes, inputs: NetworkInput, luma: Planes, chroma: Planes | None) -> bool:
+        """Change the phases `luma` and `chroma` within the region. Whether snapshots gave much."""
+        if not self._is_related:
+            return False
+        found = self.compare(frame, inputs)
+        fusion.fuse_luma(found, inputs, luma, use := self._use, self._scratch, self._workers)
         if chroma is not None:
-            self._fusion.fuse_chroma(self._snapshot, frame, comparison.flow, weight, chroma)
-        return bool(interior(weight)[0, ::8].mean() > self._related)
+            fusion.fuse_chroma(found, frame, use, inputs.region, chroma, self._scratch, self._workers)
+        return bool(interior(use)[fusion.WEIGHT, ::8].mean() > self._related)
 
     def use(self) -> Image | None:
-        """How much each LR pixel of the last frame took from a snapshot, 0 to 255."""
-        return None if self._weight is None else quantize(interior(self._weight)[0] * 255)
+        """How much each LR pixel of the last frame took from snapshots, 0 to 255."""
+        return quantize(interior(self._use)[fusion.WEIGHT] * 255) if self._is_related else None
+
+    @property
+    def _use(self) -> Planes:
+        return self._scratch.planes("use", 3, size_of(self._memory.layers[0].luma))
+
+    def _is_in_place(self, frame: Planes, layers: list[Layer], noise: float) -> bool:
+        self._likenesses = [likeness_of(frame, layer.baseline, noise) for layer in layers]
+        return is_in_place(max(self._likenesses, key=lambda each: each.matched), layers[0].scale)
+
+    def _place(self, observation: Observation, layers: list[Layer], flows: list[Flow] | list[None]) -> None:
+        self._degradation = degradation = observation.degradation
+        taps = upscaler_taps(degradation, observation.noise.as_white)
+        self._placed = [
+            place(layer, flow, degradation, taps, scratch, self._workers)
+            for layer, flow, scratch in zip(layers, flows, self._layer_scratches, strict=False)
+        ]

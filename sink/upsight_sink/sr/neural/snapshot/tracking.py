@@ -1,57 +1,44 @@
-"""The last snapshot, and where each later frame finds itself in it."""
+"""Where each frame of a moving camera finds itself in a layer, and the layer as it is seen from there."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from upsight_common.degradation import Degradation
-from upsight_common.images import Image, quantize
-from upsight_sink.sr.arrays import Flow, Planes
-from upsight_sink.sr.formats import like_output
-from upsight_sink.sr.neural.colour import split
-from upsight_sink.sr.neural.flow.kernels import NO_AFFINE, SearchImage, with_border
+from upsight_common.images import quantize
+from upsight_sink.sr.arrays import Array, Flow, Planes
+from upsight_sink.sr.neural.flow.kernels import NO_AFFINE, SearchImage, add_affine, with_border
 from upsight_sink.sr.neural.flow.pyramid import Level, neighbours
-from upsight_sink.sr.neural.planes import Scratch, interior
+from upsight_sink.sr.neural.planes import Scratch, interior, size_of
 from upsight_sink.sr.neural.reference.matching import blurred_for
+from upsight_sink.sr.neural.reference.transfer import warp
+from upsight_sink.sr.neural.snapshot.layer import Layer
 from upsight_sink.sr.runtime.workers import Workers
-from upsight_sink.sr.snapshot import Snapshot
 
 _COARSEST = 1500
 _FIRST_STEPS = np.array([(2, 0), (-2, 0), (0, 2), (0, -2)])
 # Resampling costs the snapshot its finest detail, so motion must explain clearly more than standing still.
 _FAVOUR = 0.85
-# Grey levels, beyond the local contrast, that neither a codec nor a scaler explains.
-_PLAIN_CHANGE = 6
+_SAMPLES_ACROSS = 40
+_NEUTRAL = 128
 
 
-class TrackedSnapshot:
-    def __init__(self, snapshot: Snapshot, level: float, degradation: Degradation) -> None:
-        scale, unit = float(degradation.scale), max(level, 1)
-        luma, *chroma = interior(split(snapshot.frame, Scratch(), unit))
-        baseline, gain = split(snapshot.baseline, Scratch(), unit), unit / level
-        if not snapshot.is_same_instant:
-            _correct(baseline, snapshot, unit)
-        low_luma, *low_chroma = interior(baseline)
-        if snapshot.frame.layout.format == "yuv420p":
-            chroma, low_chroma = ([plane[::2, ::2] for plane in planes] for planes in (chroma, low_chroma))
-        # A camera's two streams seldom have quite the same exposure and white balance.
-        self.luma = SearchImage(_stored(luma), scale, gain * float((low_luma.mean() + 1) / (luma.mean() + 1)))
-        self.chroma = [
-            SearchImage(_stored(plane + (128 + low.mean() - plane.mean())), scale, gain)
-            for plane, low in zip(chroma, low_chroma, strict=True)
-        ]
-        self.baseline = [
-            SearchImage(_stored(plane), 1.0, gain) for plane in (low_luma, *(p + 128 for p in low_chroma))
-        ]
-        """The LR frame of its instant. Having been through the same codec, that shows change most keenly."""
-        self._blurred = self.luma._replace(pixels=blurred_for(degradation, self.luma.pixels))
+class Tracker:
+    """Of one layer, which must not change meanwhile. On a fixed camera it holds nothing."""
+
+    def __init__(self, layer: Layer, degradation: Degradation, workers: Workers) -> None:
+        self._layer, self._degradation, self._workers = layer, degradation, workers
         self._flows: dict[int, Flow] = {}
 
-    def track(self, luma: Planes, noise: float, scratch: Scratch, workers: Workers) -> Flow:
-        """From this frame into the snapshot. Each level also tries its last flow, and so reaches far."""
-        flow = None
-        for level in reversed(Level(luma, self._blurred, noise, scratch, workers).pyramid(_COARSEST)):
+    def track(self, luma: Planes, noise: float, scratch: Scratch) -> Flow:
+        """From this frame into the layer. Each level also tries its last flow, and so reaches far."""
+        gain = float(
+            (interior(luma)[0, ::9].mean() + 1) / (interior(self._layer.baseline)[0, ::9].mean() + 1)
+        )
+        finest, flow = Level(luma, self._blurred, noise, scratch, self._workers).with_gain(gain), None
+        for level in reversed(finest.pyramid(_COARSEST)):
             still = replace(neighbours(level.planes("still")), favour=_FAVOUR)
             if flow is None:
                 proposals = [still, level.sweep(NO_AFFINE, _FIRST_STEPS)]
@@ -64,17 +51,47 @@ class TrackedSnapshot:
         flow[:] = level.smooth("smoothed", level.refine("refined", flow, 3))
         return level.choose("final", [still, neighbours(flow)], 3)
 
+    def warped(self, flow: Flow, scratch: Scratch) -> Layer:
+        layer = self._layer
+        moved = Layer(*(scratch.planes(n, len(p), size_of(p)) for n, p in layer._asdict().items()))
+        if (chroma_flow := layer.for_chroma(flow, "chroma flow", scratch)) is not flow:
+            chroma_flow /= 2
+        for index, (images, planes) in enumerate(zip(self._images, moved, strict=True)):
+            for image, phases in zip(images, np.split(planes, len(images) or 1), strict=False):
+                warp(image, chroma_flow if index >= 2 else flow, phases, self._workers)
+        moved.chroma[:] -= _NEUTRAL
+        moved.chroma_baseline[:] -= _NEUTRAL
+        return moved
 
-def _correct(baseline: Planes, snapshot: Snapshot, unit: float) -> None:
-    """Where the snapshot plainly shows something else, such as a passer-by, it is its own baseline."""
-    shrunk = split(like_output(snapshot.frame, snapshot.baseline, 1), Scratch(), unit)
-    shrunk[0] *= (baseline[0].mean() + 1) / (shrunk[0].mean() + 1)
-    shrunk[1:] += (baseline[1:] - shrunk[1:]).mean((1, 2), keepdims=True)
-    difference = cv2.blur(np.abs(shrunk - baseline).max(0), (3, 3))
-    usual = cv2.blur(np.abs(shrunk[0] - cv2.blur(shrunk[0], (5, 5))), (5, 5)) + _PLAIN_CHANGE
-    is_changed = cv2.dilate((difference > usual).astype(np.uint8), np.ones((5, 5)))
-    np.copyto(baseline, shrunk, where=is_changed.astype(bool))
+    @cached_property
+    def _images(self) -> list[list[SearchImage]]:
+        ratios, offsets = (self._layer.scale, 1) * 2, (0, 0, _NEUTRAL, _NEUTRAL)
+        return [_search_images(*each) for each in zip(self._layer, ratios, offsets, strict=True)]
+
+    @cached_property
+    def _blurred(self) -> SearchImage:
+        (luma,) = self._images[0]
+        return luma._replace(pixels=blurred_for(self._degradation, luma.pixels))
 
 
-def _stored(plane: Image) -> Image:
-    return with_border(quantize(plane))
+def camera_motion(luma: Planes, flow: Flow, scratch: Scratch) -> Flow:
+    """The affine flow that most of the frame's edges follow, which leaves out those of passers-by."""
+    step, plane = max(size_of(flow)) // _SAMPLES_ACROSS + 1, interior(luma)[0]
+    rows, columns = np.mgrid[1 : len(plane) : step, 1 : plane.shape[1] : step].reshape(2, -1)
+    here = plane[rows, columns]
+    edges = np.minimum(abs(here - plane[rows - 1, columns]), abs(here - plane[rows, columns - 1]))
+    rows, columns = (each[np.argsort(edges)[2 * len(edges) // 3 :]] for each in (rows, columns))
+    places, affine = np.column_stack([columns, rows]).astype(np.float32), None
+    if len(places) >= 3:
+        ends = places + interior(flow)[:, rows, columns].T
+        affine = cv2.estimateAffine2D(places, ends, ransacReprojThreshold=0.3, maxIters=100)[0]
+    still, motion = (scratch.planes(name, 2, size_of(flow)) for name in ("no motion", "camera motion"))
+    add_affine(still, NO_AFFINE if affine is None else (affine - np.eye(2, 3)).astype(np.float32), motion)
+    return motion
+
+
+def _search_images(phases: Planes, scale: int, offset: float) -> list[SearchImage]:
+    height, width = size_of(phases)
+    blocks: Array = quantize(interior(phases) + offset).reshape(-1, scale, scale, height, width)
+    images = blocks.transpose(0, 3, 1, 4, 2).reshape(-1, height * scale, width * scale)
+    return [SearchImage(with_border(image), float(scale), 1.0) for image in images]
