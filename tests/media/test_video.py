@@ -206,3 +206,11 @@ def test_a_history_is_bounded_and_a_decoder_that_keeps_up_needs_no_key_frame():
     assert psnr(keen.decode(frames[-1]).image, panning(29)) > 38
     with pytest.raises(NoKeyFrameError):
         idle.decode(frames[-1])
+
+
+@pytest.mark.parametrize("shape", [(257, 5, 3), (256, 6, 3), (130, 1, 3)])
+def test_colour_that_is_converted_in_bands_has_no_seams(shape, monkeypatch):
+    frame = VideoFrame.of(np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)).to_planar()
+    banded = frame.to_image()
+    monkeypatch.setattr("upsight_common.media.frame._BAND_ROWS", 1000)
+    np.testing.assert_array_equal(banded, frame.to_image())

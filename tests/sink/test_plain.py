@@ -13,7 +13,7 @@ from upsight_common.media.frame import VideoFrame
 from upsight_sink.loop import Loop
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.plain import PlainPort
-from upsight_sink.pipeline.handle import FrameHandle, layouts_of
+from upsight_sink.pipeline.handle import FrameHandle, VideoEncoders, layouts_of
 
 
 def listener(context, address, topic, **options):
@@ -71,7 +71,7 @@ def test_nothing_is_encoded_without_a_subscriber(tmp_path):
             loop.step(0.01)
             frame = Frame(stream, "run", 0, 0, 0, {"enhanced": image})
             handle = FrameHandle(
-                stream, "run", 0, 0, 0, layouts_of(frame), {}, lambda work: work(frame, None)
+                stream, "run", 0, 0, 0, layouts_of(frame), {}, lambda work: work(frame, VideoEncoders())
             )
             port.finished(handle)
             wait_until(lambda: loop.step(0.01) or not port._encoding)
@@ -82,3 +82,16 @@ def test_nothing_is_encoded_without_a_subscriber(tmp_path):
             wait_until(lambda: is_wanted("door"))
             assert not is_wanted("yard")
         wait_until(lambda: not is_wanted("door"))
+
+
+def test_a_frame_that_repeats_the_last_is_not_encoded_again():
+    def jpeg(image):
+        frame = Frame("door", "run", 0, 0, 0, {"enhanced": VideoFrame.of(image)})
+        handle = FrameHandle("door", "run", 0, 0, 0, layouts_of(frame), {}, lambda work: work(frame, state))
+        return encoders.still(handle, "enhanced", "jpeg").result()
+
+    image, state = noise_image(), VideoEncoders()
+    with closing(Encoders()) as encoders:
+        first = jpeg(image)
+        assert jpeg(image.copy()) is first
+        assert jpeg(noise_image(1)).data != first.data

@@ -23,6 +23,8 @@ _PACKED: dict[PixelFormat, tuple["np.dtype[np.generic]", int]] = {
     "bgr16": (np.dtype("<u2"), 3),
     "gray32f": (np.dtype("<f4"), 1),
 }
+_BAND_ROWS = 128
+"""Work in bands stays in the cache, and takes no whole frame of memory."""
 _RED_AND_BLUE: dict[Matrix, tuple[float, float]] = {
     "bt601": (0.299, 0.114),
     "bt709": (0.2126, 0.0722),
@@ -117,6 +119,14 @@ class VideoFrame:
     def with_layout(self, **changes: object) -> "VideoFrame":
         return VideoFrame(self.planes, replace(self.layout, **changes))  # type: ignore[arg-type]
 
+    def equals(self, other: "VideoFrame") -> bool:
+        """It goes by bands, and so tells most other frames apart at once."""
+        return self.layout == other.layout and all(
+            np.array_equal(own[top : top + _BAND_ROWS], theirs[top : top + _BAND_ROWS])
+            for own, theirs in zip(self.planes, other.planes, strict=True)
+            for top in range(0, len(own), _BAND_ROWS)
+        )
+
     def to_depth(self) -> Depth:
         scale = self.layout.depth
         assert scale is not None
@@ -129,8 +139,14 @@ class VideoFrame:
         luma, *chroma = self.planes
         # OpenCV's own conversion knows only BT.601 and repeats each chroma sample; swscale's accurate one
         # takes four times as long as this.
-        wide = (cv2.resize(plane, None, fx=2, fy=2)[: len(luma), : luma.shape[1]] for plane in chroma)
-        return cv2.transform(cv2.merge([luma, *wide]), _to_bgr(self.layout.colour))
+        (height, width), matrix = luma.shape, _to_bgr(self.layout.colour)
+        image = np.empty((height, width, 3), np.uint8)
+        for top in range(0, height, _BAND_ROWS):
+            rows, first = slice(top, top + _BAND_ROWS), max(top // 2 - 1, 0)
+            wide = (cv2.resize(each[first : rows.stop // 2 + 1], None, fx=2, fy=2) for each in chroma)
+            cut = (each[top - 2 * first :, :width][: len(luma[rows])] for each in wide)
+            cv2.transform(cv2.merge([luma[rows], *cut]), matrix, image[rows])
+        return image
 
     def to_packed(self) -> "VideoFrame":
         """With one plane, as the still codecs take it."""

@@ -32,15 +32,13 @@ _LIBRARIES: dict[VideoCodec, tuple[str, str]] = {
     "h264": ("x264", "keyint=infinite:psy=0"),
     "h265": ("x265", "keyint=-1:open-gop=0:psy-rd=0:info=0:log-level=none:pools={threads}"),
 }
-_HUGE_PIXELS = 4_000_000
 
 
 class SoftwareEncoder(FfmpegEncoder):
     def __init__(self, settings: EncoderSettings) -> None:
         library, own = _LIBRARIES[settings.codec]
         if library == "x264" and PRESETS[settings.effort] == "superfast":
-            # Weighted prediction serves only fades. Subpixel motion keeps four copies of each reference.
-            own += ":weightp=0" + ":subme=0" * (settings.layout.width * settings.layout.height > _HUGE_PIXELS)
+            own += ":weightp=0"  # It serves only fades, and slows every frame.
         options = {
             "preset": PRESETS[settings.effort],
             "tune": "zerolatency",

@@ -9,7 +9,6 @@ from functools import partial
 from upsight_common.errors import NoKeyFrameError, UpsightError
 from upsight_common.frames import Frame, Role
 from upsight_common.logs import RateLimitedLog
-from upsight_common.media import stills
 from upsight_common.media.history import OvertakenError
 from upsight_common.media.packet import Codec, Packet
 from upsight_common.transport.drops import DroppedError
@@ -72,4 +71,4 @@ class Encoders:
 
 
 def _encode_still(role: Role, codec: Codec, frame: Frame, encoders: VideoEncoders) -> Packet:
-    return stills.encode(frame.tracks[role].unshrunk(), codec)
+    return encoders.still(role, frame.tracks[role], codec)

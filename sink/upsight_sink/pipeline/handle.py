@@ -9,8 +9,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from upsight_common.errors import MalformedError
 from upsight_common.frames import CodedFrame, Frame, FrameInfo, Role
+from upsight_common.media import stills
 from upsight_common.media.codecs import FrameEncoder
-from upsight_common.media.frame import Layout
+from upsight_common.media.frame import Layout, VideoFrame
 from upsight_common.media.history import LazyDecoder
 from upsight_common.media.packet import Codec, Packet
 from upsight_sink.statistics import Stream
@@ -26,6 +27,18 @@ class VideoEncoders:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._encoders: dict[int, tuple[FrameEncoder, float]] = {}
+        self._stills: dict[tuple[Role, Codec], tuple[VideoFrame, Packet, float]] = {}
+
+    def still(self, role: Role, track: VideoFrame, codec: Codec) -> Packet:
+        """While nothing moves, a method repeats its result exactly, and the last packet will do."""
+        with self._lock:
+            last, packet, _ = self._stills.pop((role, codec), (None, None, 0))
+        is_same = last is not None and last.equals(track)
+        del last  # Its memory goes before encoding takes more.
+        packet = packet if packet and is_same else stills.encode(track.unshrunk(), codec)
+        with self._lock:
+            self._stills[role, codec] = track, packet, time.monotonic()
+        return packet
 
     def get(self, rendition: int, codec: Codec) -> FrameEncoder:
         with self._lock:
@@ -39,6 +52,8 @@ class VideoEncoders:
                 if time.monotonic() - used > IDLE_SECONDS:
                     del self._encoders[rendition]
                     encoder.close()
+            now = time.monotonic()
+            self._stills = {key: kept for key, kept in self._stills.items() if now - kept[2] < IDLE_SECONDS}
 
 
 Work: TypeAlias = Callable[[Frame, VideoEncoders], Made]
