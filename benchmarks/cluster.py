@@ -1,4 +1,4 @@
-"""The tables of docs/scaling.md. It needs root, for Ray runs in network namespaces that have no route out.
+"""What Ray costs. It needs root, for Ray runs in network namespaces that have no route out.
 
 python -m benchmarks.cluster
 """

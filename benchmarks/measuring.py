@@ -4,45 +4,39 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
-import cv2
+from benchmarks.sources import Sources
+from harness.network import Network, Process
 
-import upsight
-from benchmarks.footage import Case, Sample
-from harness.network import Network
-from upsight_common.images import Image
-from upsight_sink.sr.runtime.workers import Workers
-
-RATE = 30
+Input = TypeVar("Input")
 
 
 @dataclass(frozen=True)
-class Budget:
-    seconds: float
-    """For which a figure is sampled."""
-    longest_frame: float
-    """Seconds. A case whose frames would take longer is left out."""
-    most_pixels: int
-    repeats: int
+class Run:
+    sources: Sources
+    is_quick: bool
+    """Only to check that it works."""
+    crop: Path | None
 
-    def among(self, cases: Iterable[Case]) -> list[Case]:
-        return [case for case in cases if case.pixels <= self.most_pixels]
+    @property
+    def seconds(self) -> float:
+        """For which a figure is sampled: two of a camera's key frame intervals."""
+        return 0.7 if self.is_quick else 4.0
 
-    def frames(self, method: str, case: Case, most: int) -> int:
-        """How many frames of `case` there is time to give `method`."""
-        cost = frame_seconds(method, case)
-        return 0 if cost > self.longest_frame else max(1, min(most, int(self.seconds / cost)))
+    @property
+    def repeats(self) -> int:
+        return 1 if self.is_quick else 3
 
-
-FULL = Budget(seconds=2.0, longest_frame=5.0, most_pixels=1920 * 1080, repeats=5)
-QUICK = Budget(seconds=0.3, longest_frame=1.0, most_pixels=160 * 120, repeats=1)
+    def among(self, inputs: Sequence[Input]) -> Sequence[Input]:
+        """The first of them is the smallest."""
+        return inputs[:1] if self.is_quick else inputs
 
 
 def timed(job: Callable[[], object]) -> float:
@@ -65,41 +59,6 @@ def typical(seconds: list[float]) -> float:
 
 
 @contextmanager
-def restoring(method: str, scale: int, cores: int) -> Iterator[Callable[[Sample], Image]]:
-    """A new `Enhancer`, held to `cores` threads and told nothing about the camera."""
-    with closing(Workers(cores)) as workers:
-        enhancer = upsight.Enhancer(scale, method, workers=workers)
-
-        def restore(sample: Sample) -> Image:
-            if cv2.getNumThreads() != cores:
-                cv2.setNumThreads(cores)
-            return enhancer.enhance(sample.low, sample.reference, sample.disparity)
-
-        yield restore
-    cv2.setNumThreads(-1)
-
-
-def frame_seconds(method: str, case: Case) -> float:
-    """A forecast from a small image, for planning only. Making it loads the method's kernels."""
-    small = replace(case, width=128, height=96)
-    return _trial(method, small) * case.pixels / small.pixels
-
-
-@cache
-def _trial(method: str, case: Case) -> float:
-    with restoring(method, case.scale, 2) as restore:
-        return min(timed(partial(restore, sample)) for sample in case.samples(2))
-
-
-def paced(seconds: float, phase: float = 0.0) -> Iterator[int]:
-    """Counts at a camera's rate, `phase` of a period late."""
-    start = time.monotonic()
-    for number in range(round(seconds * RATE)):
-        time.sleep(max(0.0, start + (number + phase) / RATE - time.monotonic()))
-        yield number
-
-
-@contextmanager
 def fresh_network() -> Iterator[Network]:
     with TemporaryDirectory() as folder, closing(Network(Path(folder))) as network:
         yield network
@@ -108,6 +67,28 @@ def fresh_network() -> Iterator[Network]:
 def cpu_seconds(pid: int) -> float:
     """Of all the process's threads. This is `clock_getcpuclockid`, which Python lacks."""
     return time.clock_gettime((~pid << 3) | 2)
+
+
+def family_cpu_seconds(*processes: Process) -> float:
+    """Of these, and of all that they have started."""
+    total, pids = 0.0, [process.popen.pid for process in processes]
+    for pid in pids:
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(OSError):  # The thread has ended.
+                pids += map(int, children.read_text().split())
+        with suppress(OSError):
+            total += cpu_seconds(pid)
+    return total
+
+
+def rates(seconds: float, *gauges: Callable[[], float]) -> list[float]:
+    """By how much each grows in a second."""
+    before = [(gauge(), time.monotonic()) for gauge in gauges]
+    time.sleep(seconds)
+    return [
+        (gauge() - first) / (time.monotonic() - start)
+        for gauge, (first, start) in zip(gauges, before, strict=True)
+    ]
 
 
 def megabytes(pid: int, *, peak: bool = False) -> float:

@@ -1,4 +1,4 @@
-"""The full benchmark's page and verdicts. What it measures is not judged here."""
+"""The full benchmark's page. What it measures is not judged here."""
 
 import re
 import sys
@@ -11,35 +11,22 @@ import pytest
 from benchmarks import soak
 from benchmarks.footage import Case
 from benchmarks.page import UNMEASURED, Page
-from benchmarks.report import Bound, Report, Verdict, table
+from benchmarks.report import table
 from benchmarks.sections import SECTIONS
 from harness.network import ROOT
 
 MODULES = {name: import_module(f"benchmarks.sections.{name}") for name in SECTIONS}
 
 
-def verdict(bound, **values):
-    verdict = Verdict(bound, most=1.1)
-    for case, value in values.items():
-        verdict.judge(case, value)
-    return verdict
-
-
-def test_a_bound_is_met_only_if_every_case_meets_it():
-    assert verdict(Bound.NODE_CPU, a=1.0, b=1.1).row().endswith("| 1.00x to 1.10x | yes |")
-    assert verdict(Bound.NODE_CPU, a=1.0, b=1.2).row().endswith("| in 1 of 2 cases; **not** for b |")
-    assert verdict(Bound.NODE_CPU, a=1.2).row().endswith("| 1.20x | **no** |")
-
-
 def test_a_section_replaces_only_its_own_figures():
-    def write(earlier, name, figure, bound):
+    def write(earlier, name, figure):
         page = Page(earlier)
-        page.add(MODULES[name], Report([table(["a"], [[figure]])] * 2, [verdict(bound, only=figure)]))
+        page.add(MODULES[name], [table(["a"], [[figure]])] * 2)
         return page.text(list(MODULES.values()))
 
-    both = write(write("", "sink", 0.25, Bound.IDLE), "transport", 0.75, Bound.NODE_CPU)
+    both = write(write("", "cameras", 0.25), "transport", 0.75)
     assert both.count(UNMEASURED) == len(SECTIONS) - 2
-    assert write(both, "sink", 0.35, Bound.IDLE) == both.replace("0.25", "0.35")
+    assert write(both, "cameras", 0.35) == both.replace("0.25", "0.35")
     assert not Page(both).is_from_another_machine
     assert Page(both.replace(" cores (", "0 cores (")).is_from_another_machine
 
@@ -81,10 +68,8 @@ def test_the_soak_passes_sound_video_and_catches_a_lost_packet_or_a_wrong_number
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_the_command_measures_a_section(network):
     page = network.folder / "page.md"
-    run = network.start(sys.executable, "-m", "benchmarks", "--quick", "--page", page, "sink")
+    run = network.start(sys.executable, "-m", "benchmarks", "--quick", "--page", page, "cameras")
     assert run.popen.wait() == 0, run.log
     text = page.read_text("utf-8")
-    figures = re.findall(r"^\| \d+ of .* \| (\d+\.\d\d) \|$", text, re.MULTILINE)
-    assert len(figures) == 2
-    span = " to ".join(f"{figure} ms" for figure in sorted(set(figures), key=float))
-    assert re.search(rf"^\| 3a\. .* \| {span} \|", text, re.MULTILINE)
+    assert float(re.search(r"^\| watched: slowest .* \| (\S+) fps \|", text, re.MULTILINE)[1]) > 0
+    assert text.count(UNMEASURED) == len(SECTIONS) - 1

@@ -1,13 +1,3 @@
 """The full benchmark. A section's docstring is its title and its method, and `measure` makes its tables."""
 
-SECTIONS = (
-    "enhancer",
-    "network",
-    "scaling",
-    "files",
-    "streams",
-    "recovery",
-    "sink",
-    "transport",
-    "startup",
-)
+SECTIONS = "quality", "cameras", "interfaces", "files", "methods", "network", "transport", "startup"

@@ -1,7 +1,6 @@
-"""The networks under ONNX Runtime
+"""The networks beside ONNX Runtime
 
-The network alone, on 320x240 and one core, with nothing before or after it. Our kernels work in 8 bits; ONNX
-Runtime runs the same layers in float32.
+One network alone, on 320x240 and one core: ours in 8 bits, ONNX Runtime's in float32.
 """
 
 from collections.abc import Callable
@@ -9,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.measuring import Budget, timed, typical
-from benchmarks.report import Report, milliseconds, table
+from benchmarks.measuring import Run, timed, typical
+from benchmarks.report import milliseconds, table
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.neural.network.tuning import tuned_network
 from upsight_sink.sr.neural.network.weights import conditioning_for, read_weights, trunk_of
@@ -49,7 +48,7 @@ def onnx_session(name: str, scale: int, shape: tuple[int, ...]) -> Callable[[], 
     return partial(session.run, None, {"input": np.random.default_rng(0).random((1, *shape), np.float32)})
 
 
-def measure(budget: Budget) -> Report:
+def measure(run: Run) -> list[str]:
     rows = []
     for name, scale in NETWORKS.items():
         ours = tuned_network(name, scale, conditioning_for(Degradation(scale, scale / 2), Noise()))
@@ -59,6 +58,6 @@ def measure(budget: Budget) -> Report:
             partial(ours.fill, inputs, outputs, 0, SIZE[0]),
             onnx_session(name, scale, (int(ours.channels[0]), *SIZE)),
         )
-        seconds = (typical([timed(job) for _ in range(2 * budget.repeats)]) for job in jobs)
+        seconds = (typical([timed(job) for _ in range(2 * run.repeats)]) for job in jobs)
         rows.append((f"`{name}`, x{scale}", *map(milliseconds, seconds)))
-    return Report([table(("ms per frame", "our kernels", "ONNX Runtime"), rows)])
+    return [table(("ms per frame", "our kernels", "ONNX Runtime"), rows)]

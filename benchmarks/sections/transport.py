@@ -1,11 +1,6 @@
-"""Transport
+"""A node beside imagezmq
 
-A process sends a colour image 30 times a second over loopback, and another receives it. All senders use
-OpenCV's JPEG with a low-resolution frame's settings. Bare pyzmq is `imencode` and a PUSH socket; imagezmq is
-in its default request-reply mode; upsight is a `Publisher` with `codec="jpeg"` and `copy=False`, and a
-`bicubic` sink. The figure is the CPU time of all the sender's threads per frame, as the median of several
-rounds in which the senders take turns. Memory is the peak of a real `upsight node` that plays a JPEG, or a
-video, of that size.
+The sender's CPU time for each frame, over loopback. imagezmq has no H.264, so all three send JPEG.
 """
 
 import time
@@ -15,23 +10,22 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from multiprocessing import get_context
-from pathlib import Path
 from statistics import median
 
 import cv2
 import zmq
 
 from benchmarks.footage import Case
-from benchmarks.measuring import RATE, Budget, fresh_network, megabytes, paced
-from benchmarks.report import Bound, Report, Verdict, milliseconds, table
-from benchmarks.sections.files import video
-from harness.network import Network, receive_until, wait_until
+from benchmarks.measuring import Run, fresh_network
+from benchmarks.report import milliseconds, table
+from benchmarks.sources import FPS, paced
+from harness.network import wait_until
 from upsight import Publisher
 from upsight.demo.network import free_addresses
 from upsight_common.images import Image
 from upsight_common.media import stills
 
-CASES = [Case(160, 120, 2), Case(320, 240, 2), Case(640, 480, 2), Case(1024, 768, 2), Case(1920, 1080, 2)]
+CASES = [Case(320, 180, 2), Case(1920, 1080, 2)]
 Send = Callable[[Image], object]
 
 BARE_RECEIVER = """
@@ -84,61 +78,32 @@ def cpu_per_frame(sender: int, address: str, images: list[Image], seconds: float
     dropped = Counter[str]()
     with SENDERS[sender](address, dropped) as send:
         send(images[0])
-        time.sleep(1 / RATE)
+        time.sleep(1 / FPS)
         start = time.process_time()
-        for number in paced(seconds):
+        for number in paced(round(seconds * FPS)):
             send(images[number % len(images)])
-        time.sleep(1 / RATE)
+        time.sleep(1 / FPS)
         used = time.process_time() - start
     return used / max(1, number + 1 - dropped.total())  # A dropped frame was never encoded.
 
 
-def node_megabytes(network: Network, file: Path, seconds: float) -> float:
-    name = f"node{len(network.processes)}"
-    node = network.node(name, file, "--loop")
-    with network.subscriber(name, raw=True) as frames:
-        receive_until(frames, lambda frame: frame.sequence >= seconds * RATE)
-    peak = megabytes(node.popen.pid, peak=True)
-    node.stop()
-    return peak
-
-
-def measure(budget: Budget) -> Report:
-    cost = Verdict(Bound.NODE_CPU, most=1.1)
-    memory = Verdict(Bound.NODE_MEMORY, most=120, style="{:.0f} MB")
+def measure(run: Run) -> list[str]:
     rows = []
     with fresh_network() as network, ExitStack() as stack:
         addresses = [*free_addresses(2), network.listen]
         network.script(BARE_RECEIVER, addresses[0])
         network.script(IMAGEZMQ_RECEIVER, addresses[1])
-        network.sink("--http", "off", "--workers", 1)
+        network.sink("--http", "off")
         homes = [stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for _ in SENDERS]
-        for case in budget.among(CASES):
-            size, samples = f"{case.width}x{case.height}", case.samples(4)
-            images = [sample.low for sample in samples]
+        for case in run.among(CASES):
+            images = [sample.low for sample in case.samples(4)]
             rounds = [
                 [
-                    home.submit(cpu_per_frame, sender, address, images, budget.seconds / 4).result()
+                    home.submit(cpu_per_frame, sender, address, images, 0.7).result()
                     for sender, (home, address) in enumerate(zip(homes, addresses, strict=True))
                 ]
-                for _ in range(budget.repeats)
+                for _ in range(run.repeats)
             ]
-            floor, peer, ours = map(median, zip(*rounds, strict=True))
-            cv2.imwrite(str(still := network.folder / "in.jpg"), images[0])
-            peaks = (
-                memory.judge(f"{size} {kind}", node_megabytes(network, file, budget.seconds / 2))
-                for kind, file in (("JPEG", still), ("video", video(network.folder, samples)[0]))
-            )
-            rows.append(
-                (size, *map(milliseconds, (floor, peer, ours)), cost.judge(size, ours / floor), *peaks)
-            )
-    heading = (
-        "CPU ms per frame",
-        "bare pyzmq",
-        "imagezmq",
-        "upsight",
-        "upsight / bare",
-        "node, JPEG",
-        "node, video",
-    )
-    return Report([table(heading, rows)], [cost, memory])
+            costs = map(median, zip(*rounds, strict=True))
+            rows.append((f"{case.width}x{case.height}", *map(milliseconds, costs)))
+    return [table(("ms", "bare pyzmq", "imagezmq", "upsight"), rows)]

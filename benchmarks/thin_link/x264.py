@@ -28,10 +28,10 @@ class Result:
 def at_each_size(clip: Clip, rate: float, scored: range) -> list[Result]:
     """Full size first. It has all of `rate`, a second's buffer, one key frame and no headers to pay for."""
     width, height = clip.size
-    return [_code(clip, (round(width * s / 2) * 2, round(height * s / 2) * 2), rate, scored) for s in SIZES]
+    return [code(clip, (round(width * s / 2) * 2, round(height * s / 2) * 2), rate, scored) for s in SIZES]
 
 
-def _code(clip: Clip, size: Size, rate: float, scored: range) -> Result:
+def code(clip: Clip, size: Size, rate: float, scored: range) -> Result:
     encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
     encoder.width, encoder.height, encoder.pix_fmt = *size, "yuv420p"
     encoder.time_base, encoder.framerate = Fraction(1, clip.fps), Fraction(clip.fps)
