@@ -9,6 +9,7 @@ from upsight_common.transport.address import Address
 from upsight_sink.ingest.authenticator import Authenticator
 from upsight_sink.ingest.nodes import NodeServer
 from upsight_sink.loop import Loop
+from upsight_sink.memory import return_large_blocks
 from upsight_sink.outputs.broadcast import Broadcasts
 from upsight_sink.outputs.encoders import Encoders
 from upsight_sink.outputs.http.server import WebServer
@@ -68,6 +69,7 @@ class Sink:
         # Or each full collection would walk the compiler's objects, and hold up two frames' worth of time.
         gc.collect()
         gc.freeze()
+        return_large_blocks()
 
     def open(self) -> None:
         self._nodes.port.open()

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import ExitStack
+from functools import partial
 from typing import Protocol, TypeVar, cast
 
 import zmq
@@ -76,7 +77,9 @@ class Loop:
         self._waker.wake()
 
     def when_done(self, future: Future[Result], then: Callable[[Future[Result]], object]) -> None:
-        future.add_done_callback(lambda done: self.call_soon(lambda: then(done)))
+        # A future keeps its callbacks. If `then` held its frame, only the garbage collector could free that.
+        pending = [then]
+        future.add_done_callback(lambda done: self.call_soon(partial(pending.pop(), done)))
 
     def step(self, timeout: float) -> None:
         """Wait for something to happen, and handle it."""

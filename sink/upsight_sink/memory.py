@@ -3,9 +3,11 @@
 import ctypes
 import gc
 import math
+import sys
 from contextlib import suppress
 from pathlib import Path
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # A control group's limit, what it has taken, and the line that says how much of that is only cache.
 _GROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
@@ -26,6 +28,13 @@ def available_memory() -> float:
                 free = int((folder / limit).read_text()) - int((folder / taken).read_text())
                 amounts.append(free + _field(folder / "memory.stat", cache))
     return min(amounts)
+
+
+def return_large_blocks() -> None:
+    """Otherwise glibc keeps a few frames' worth for each thread that has ever had one."""
+    if sys.platform == "linux" and (tune := getattr(ctypes.CDLL(None), "mallopt", None)):
+        tune(_M_MMAP_THRESHOLD, 4_000_000)
+        tune(_M_TRIM_THRESHOLD, 16_000_000)
 
 
 def release_memory() -> None:

@@ -1,6 +1,8 @@
 import gc
 import weakref
+from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 
 import msgpack
 import pytest
@@ -95,3 +97,15 @@ def test_a_frame_that_repeats_the_last_is_not_encoded_again():
         first = jpeg(image)
         assert jpeg(image.copy()) is first
         assert jpeg(noise_image(1)).data != first.data
+
+
+def test_a_future_lets_go_of_what_awaited_it():
+    future, image = Future(), noise_image()
+    kept = weakref.ref(image)
+    with closing(Loop()) as loop:
+        loop.when_done(future, partial(lambda *_: None, image))
+        del image
+        future.set_result(None)
+        assert kept() is not None
+        loop.step(1)
+        assert kept() is None
