@@ -13,6 +13,7 @@ from upsight_sink.sr.neural.snapshot import fusion, memory
 from upsight_sink.sr.neural.snapshot.comparison import Placed, compare
 from upsight_sink.sr.neural.snapshot.layer import Layer, mix
 from upsight_sink.sr.neural.snapshot.likeness import Likeness
+from upsight_sink.sr.runtime.vectors import LANES
 from upsight_sink.sr.runtime.workers import Workers
 
 WORKERS = Workers(3)
@@ -56,7 +57,7 @@ def scene(random, size):
     light, smooth = plain.box(change, 3) / 49, plain.box(miss, 3) / 49
     pointwise = np.minimum(np.minimum(change**2, (change - light) ** 2) / (measured + slack), 32)
     mismatch = plain.separable(pointwise, *[np.array([1, 4, 6, 4, 1]) / 16] * 2)
-    tolerance = (2.5 * measured + 0.55 * slack) / (measured + slack)
+    tolerance = (2.5 * measured + 0.8 * slack) / (measured + slack)
     unlike = plain.box(np.clip(abs(frame[0] - gains[0] * summaries[0][0]) - 8, 0, 1), 3) / 49
     return SimpleNamespace(**locals())
 
@@ -85,13 +86,19 @@ def test_fusion(scene, random, size):
         to_planes(before := random(3, 0, 1) ** 4 * inside),
         scene.region.distances,
     )
+    counts = np.zeros(near.shape, bool)
     fusion._limit_rows(
-        to_planes(weights), found.differences, found.light, found.mismatch, use, near, 0, size[0]
+        to_planes(weights), found.differences, found.light, found.mismatch, use, counts, near, 0, size[0]
     )
-    covered = np.maximum(np.interp(scene.unlike, (0.55, 0.75), (0, 1)), before[2])
+    unlike = np.max(
+        [plain.shifted(scene.unlike, *step) for step in ((0, 0), (0, 8), (0, -8), (8, 0), (-8, 0))], 0
+    )
+    covered = np.maximum(np.interp(unlike, (0.55, 0.75), (0, 1)), before[2])
     ceiling = np.clip(2 - scene.mismatch / (scene.tolerance + 2.5 * covered), 0, 1)
     weight = weights[0].clip(0, ceiling) * inside
     assert_allclose(interior(use), np.array([weight, scene.share, covered]) * inside, atol=1e-3)
+    left = np.pad((1 - weight) ** 2 * inside, ((0, 0), (0, -size[1] % LANES))).reshape(*near.shape, LANES)
+    assert (counts == (left.mean(2) > 0.2**2))[:, : size[1] // LANES].all()
 
     fusion.weighted_layers(found, to_planes(weights), use, restored := to_planes(own), scene.region)(
         0, size[0]

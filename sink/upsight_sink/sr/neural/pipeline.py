@@ -131,11 +131,11 @@ class Neural(Method):
             )
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
-        luma = self._restore_luma(observation, inputs, aligned)
+        luma = self._restore_luma(observation, inputs, aligned, self._snapshots.weigh(frame, inputs))
         if self._mixed is not None and chroma is not None:
             closest, use = max(aligned, key=lambda each: each.agreement), use_of(self._mixed)
             transfer_chroma(closest, use, observation.degradation, chroma, self._chroma_scratch, workers)
-        if self._snapshots.apply(frame, inputs, luma, chroma) and self.guidance == "single":
+        if self._snapshots.apply(frame, inputs.region, luma, chroma) and self.guidance == "single":
             self.guidance = "snapshot"
         return luma, chroma
 
@@ -197,13 +197,13 @@ class Neural(Method):
         return aligned
 
     def _restore_luma(
-        self, observation: Observation, inputs: NetworkInput, aligned: list[AlignedReference]
+        self, observation: Observation, inputs: NetworkInput, aligned: list[AlignedReference], wanted: Region
     ) -> Planes:
         preset, inference, single, self._mixed = self._preset, self._inference, self._model, None
         assert single is not None
         if not aligned:
             skips_smooth = self._is_coded and preset.skips_smooth
-            corrected = inputs.region & textured(observation) if skips_smooth else None
+            corrected = wanted & textured(observation) if skips_smooth else wanted
             return inference.infer(single, inputs, (), corrected)
         kinds = zip(*(each.candidates for each in aligned), strict=True)
         candidates, texture = [blend(inputs.luma, kind) for kind in kinds], texture_of(inputs.luma)

@@ -21,6 +21,8 @@ from upsight_sink.sr.runtime.workers import Workers
 
 GROUPS = 3
 _NETWORK_REACH = 4
+BLOCK_REACH = 8
+"""Half a macroblock: how far around the region `Comparison.light` is known."""
 
 # The planes of `Placed.summary`.
 BASELINE, DEGRADED, TEXTURE, DETAIL, ROUGHNESS = range(5)
@@ -35,7 +37,7 @@ _MISMATCH_TAPS = tuple(np.array([1, 4, 6, 4, 1], np.float32) / 16)
 # Capped, so that a passer-by casts doubt no further around it than a faint change does.
 _MOST_MISMATCH = 32.0
 # A measured mismatch is often exceeded by chance, while the slack is already a bound.
-_MEASURED_TOLERANCE, _SLACK_TOLERANCE = 2.5, 0.55
+_MEASURED_TOLERANCE, _SLACK_TOLERANCE = 2.5, 0.8
 # The background counts from where the newest layer misses this many times as much, plus these grey levels.
 _PREFERENCE, _PREFERENCE_LEVELS = 1.5, 2.0
 
@@ -104,9 +106,9 @@ def compare(
     def run(*steps: partial[None]) -> None:
         over_rows(workers, frame, 2, *steps)
 
-    run(partial(_difference_rows, frame, cleaned, summaries, tones, differences, near, reach + 5))
+    run(partial(_difference_rows, frame, cleaned, summaries, tones, differences, near, BLOCK_REACH + 3))
     run(
-        partial(_blur_rows, differences, _LIGHT_TAPS, light, near, reach + 2),
+        partial(_blur_rows, differences, _LIGHT_TAPS, light, near, BLOCK_REACH),
         partial(_mismatch_rows, differences, light, pointwise, near, reach + 2),
     )
     run(

@@ -14,13 +14,21 @@ from upsight_sink.sr.neural.inference import NetworkInput
 from upsight_sink.sr.neural.network.tuning import tuned_network
 from upsight_sink.sr.neural.planes import Scratch, at, clip, extend, over_rows, put, size_of, width_of
 from upsight_sink.sr.neural.region import Region, is_near
-from upsight_sink.sr.neural.snapshot.comparison import CHANGE, MISS, SHARE, TOLERANCE, UNLIKE, Comparison
+from upsight_sink.sr.neural.snapshot.comparison import (
+    BLOCK_REACH,
+    CHANGE,
+    MISS,
+    SHARE,
+    TOLERANCE,
+    UNLIKE,
+    Comparison,
+)
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, magnitude, maximum, total
 from upsight_sink.sr.runtime.workers import Workers
 
 WEIGHTS = 4
-# The planes of `use`. The last says whether something large has covered a pixel since the newest snapshot.
+# The planes of `use`. The last says whether something large has been at a pixel since the newest snapshot.
 WEIGHT, OLDER_SHARE, COVERED = range(3)
 
 Layers = tuple[Planes, Planes]
@@ -30,31 +38,29 @@ Gains = tuple[np.float32, np.float32]
 
 # Between these shares of the pixels around, a change is too solid to be that of small print.
 _COVERING = 0.55, 0.75
-# An encoder codes anew what was covered, with other errors than before, so the tolerance there is wider.
+# An encoder codes anew the blocks that something has touched, with other errors than before. So the tolerance
+# is wider there.
 _RECODED_TOLERANCE = 2.5
+# With less weight than this, H is as good without its network.
+_NEGLIGIBLE = 0.2
 # Between these changes of colour, in grey levels, the snapshot's fades out.
 _CHROMA_CHANGE = 6.0, 14.0
 
 
-def fuse_luma(
-    found: Comparison, inputs: NetworkInput, restored: Planes, use: Planes, scratch: Scratch, workers: Workers
-) -> None:
-    """Change the phases `restored`, and `use`, within the inputs' region."""
-    size, near = size_of(restored), inputs.region.distances
-    weights = scratch.planes("weights", WEIGHTS, size)
+def weigh(found: Comparison, inputs: NetworkInput, weights: Planes, use: Planes, workers: Workers) -> Region:
+    """Fill `weights` and `use` within the inputs' region. The result is where H still counts."""
+    region = inputs.region
+    near, counts = region.distances, np.zeros_like(region.wanted)
     network = tuned_network("snapshot", len(inputs.taps), inputs.mixed_conditioning)
-    steps = (
-        partial(network.fill, found.groups, weights, distances=near),
-        partial(_limit_rows, weights, found.differences, found.light, found.mismatch, use, near),
-        weighted_layers(found, weights, use, restored, inputs.region),
-    )
-    over_rows(workers, restored, 6, *steps)
+    limit = partial(_limit_rows, weights, found.differences, found.light, found.mismatch, use, counts, near)
+    over_rows(workers, use, 5, partial(network.fill, found.groups, weights, distances=near), limit)
+    return Region(counts, region.width)
 
 
 def weighted_layers(
     found: Comparison, weights: Planes, use: Planes, restored: Planes, region: Region
 ) -> partial[None]:
-    """The step that takes them into a band of `restored`."""
+    """The step that takes the layers into a band of the phases `restored`."""
     (newest, older), differences = found.layers, (found.differences, found.light)
     layers = newest.luma, older.luma
     return partial(_luma_rows, layers, found.gains, *differences, weights, use, restored, region.distances)
@@ -90,6 +96,7 @@ def _limit_rows(
     light: Planes,
     mismatch: Planes,
     use: Planes,
+    counts: Array,
     near: Array,
     start: int,
     stop: int,
@@ -100,12 +107,19 @@ def _limit_rows(
         for x in range(0, width_of(use), LANES):
             if not is_near(near, y, x):
                 continue
-            covered = clip((at(light, UNLIKE, y, x) - least) * (1 / (most - least)), 0, 1)
+            unlike = at(light, UNLIKE, y, x)
+            for step in -BLOCK_REACH, BLOCK_REACH:
+                unlike = maximum(
+                    unlike, maximum(at(light, UNLIKE, y + step, x), at(light, UNLIKE, y, x + step))
+                )
+            covered = clip((unlike - least) * (1 / (most - least)), 0, 1)
             covered = maximum(covered, at(use, COVERED, y, x))
             put(use, COVERED, y, x, covered)
             tolerance = at(differences, TOLERANCE, y, x) + covered * _RECODED_TOLERANCE
             ceiling = clip(2 - at(mismatch, 0, y, x) / tolerance, 0, 1)
-            put(use, WEIGHT, y, x, clip(at(weights, 0, y, x), 0, ceiling))
+            weight = clip(at(weights, 0, y, x), 0, ceiling)
+            put(use, WEIGHT, y, x, weight)
+            counts[y, x // LANES] = total((1 - weight) * (1 - weight)) > _NEGLIGIBLE**2 * LANES
             put(use, OLDER_SHARE, y, x, at(differences, SHARE, y, x))
         extend(use, y)
 

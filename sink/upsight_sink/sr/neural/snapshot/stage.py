@@ -1,13 +1,12 @@
 """What snapshots do to each frame. While the camera stays where it is, they are prepared only once."""
 
-from upsight_common.degradation import Degradation
 from upsight_common.images import Image, quantize
 from upsight_sink.sr.arrays import Flow, Planes
 from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural.colour import split
 from upsight_sink.sr.neural.inference import NetworkInput
 from upsight_sink.sr.neural.linear import upscaler_taps
-from upsight_sink.sr.neural.planes import Scratch, interior, size_of
+from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of
 from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot import fusion
 from upsight_sink.sr.neural.snapshot.comparison import Comparison, Placed, compare, place
@@ -16,6 +15,9 @@ from upsight_sink.sr.neural.snapshot.likeness import Likeness, likeness_of
 from upsight_sink.sr.neural.snapshot.memory import SceneMemory, is_in_place
 from upsight_sink.sr.neural.snapshot.tracking import Tracker, camera_motion
 from upsight_sink.sr.runtime.workers import Workers
+
+# Unless this share of the frame has changed, camera and light are taken to have stayed, for so many frames.
+_MOSTLY, _MOST_UNCHECKED = 0.6, 3
 
 
 class SnapshotStage:
@@ -31,7 +33,8 @@ class SnapshotStage:
         self._trackers: list[Tracker] = []
         self._placed: list[Placed] = []
         self._likenesses: list[Likeness] = []
-        self._degradation: Degradation | None = None
+        self._found: Comparison | None = None
+        self._unchecked_left = 0
         self._is_related = False
 
     @property
@@ -48,17 +51,21 @@ class SnapshotStage:
             self._use[fusion.COVERED] = 0
         elif changed.is_empty or not self.is_active:
             return False
+        elif self._unchecked_left and changed.wanted.mean() < _MOSTLY:
+            self._unchecked_left -= 1
+            return False
         has_moved = self._follow(observation, split(observation.low, self._scratch, observation.level))
+        self._unchecked_left = 0 if self._placed[0].layer is not self._memory.layers[0] else _MOST_UNCHECKED
         was_related = self._is_related
         self._is_related = any(each.matched >= self._related for each in self._likenesses)
         return (has_moved and self._is_related) or self._is_related != was_related
 
     def _follow(self, observation: Observation, frame: Planes) -> bool:
         """Whether the layers had to be placed anew."""
-        memory, degradation, noise = self._memory, observation.degradation, observation.noise.luma
+        memory, noise = self._memory, observation.noise.luma
         is_warped = not self._placed or self._placed[0].layer is not memory.layers[0]
         if self._is_in_place(frame, memory.layers, noise):
-            if is_warped or degradation != self._degradation:
+            if is_warped:
                 self._place(observation, memory.layers, [None, None])
             return is_warped
         if self._placed and is_warped and self._is_in_place(frame, [x.layer for x in self._placed], noise):
@@ -76,19 +83,32 @@ class SnapshotStage:
             frame, inputs.luma, self._placed, self._likenesses, inputs.region, self._scratch, self._workers
         )
 
-    def apply(self, frame: Planes, inputs: NetworkInput, luma: Planes, chroma: Planes | None) -> bool:
-        """Change the phases `luma` and `chroma` within the region. Whether snapshots gave much."""
+    def weigh(self, frame: Planes, inputs: NetworkInput) -> Region:
+        """Before the frame is restored: the part of the inputs' region that snapshots leave to a network."""
         if not self._is_related:
+            return inputs.region
+        self._found = self.compare(frame, inputs)
+        return fusion.weigh(self._found, inputs, self._weights, self._use, self._workers)
+
+    def apply(self, frame: Planes, region: Region, luma: Planes, chroma: Planes | None) -> bool:
+        """Then change the phases `luma` and `chroma` within `region`. Whether snapshots gave much."""
+        if not (self._is_related and self._found):
             return False
-        found = self.compare(frame, inputs)
-        fusion.fuse_luma(found, inputs, luma, use := self._use, self._scratch, self._workers)
+        found, use, workers = self._found, self._use, self._workers
+        over_rows(
+            workers, luma, len(luma) / 2, fusion.weighted_layers(found, self._weights, use, luma, region)
+        )
         if chroma is not None:
-            fusion.fuse_chroma(found, frame, use, inputs.region, chroma, self._scratch, self._workers)
+            fusion.fuse_chroma(found, frame, use, region, chroma, self._scratch, workers)
         return bool(interior(use)[fusion.WEIGHT, ::8].mean() > self._related)
 
     def use(self) -> Image | None:
         """How much each LR pixel of the last frame took from snapshots, 0 to 255."""
         return quantize(interior(self._use)[fusion.WEIGHT] * 255) if self._is_related else None
+
+    @property
+    def _weights(self) -> Planes:
+        return self._scratch.planes("weights", fusion.WEIGHTS, size_of(self._use))
 
     @property
     def _use(self) -> Planes:
@@ -99,7 +119,7 @@ class SnapshotStage:
         return is_in_place(max(self._likenesses, key=lambda each: each.matched), layers[0].scale)
 
     def _place(self, observation: Observation, layers: list[Layer], flows: list[Flow] | list[None]) -> None:
-        self._degradation = degradation = observation.degradation
+        degradation = observation.degradation
         taps = upscaler_taps(degradation, observation.noise.as_white)
         self._placed = [
             place(layer, flow, degradation, taps, scratch, self._workers)
