@@ -290,7 +290,7 @@ def test_nodes_and_subscribers_load_no_numba():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_demo_scores_both_streams_and_leaves_nothing_running(tmp_path):
+def test_the_demo_scores_its_streams_and_leaves_nothing_running(tmp_path):
     command = [sys.executable, "-m", "upsight", "demo", "--seconds", "3", "--json"]
     demo = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True)
     try:
@@ -301,7 +301,7 @@ def test_the_demo_scores_both_streams_and_leaves_nothing_running(tmp_path):
         with suppress(ProcessLookupError):
             os.killpg(demo.pid, signal.SIGKILL)
     assert demo.returncode == 0
-    assert [result["stream"] for result in results] == ["left", "noisy"]
+    assert [result["stream"] for result in results] == ["door", "left", "noisy"]
     for result in results:
         assert set(result) == {"stream", "frames", "fps", "latency_ms", "psnr", "psnr_bicubic"}
         assert result["frames"] > 0

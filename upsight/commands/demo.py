@@ -25,7 +25,7 @@ def demo(
         Path, typer.Option("--output", "-o", help="Where to save a side-by-side image.")
     ] = Path("upsight-demo.png"),
 ) -> None:
-    """Run three simulated cameras, a sink and a subscriber on this machine, and score the result.
+    """Run four simulated cameras, a sink and a subscriber on this machine, and score the result.
 
     upsight demo --seconds 10
 
@@ -46,7 +46,10 @@ def demo(
         from upsight.demo.show import Show
 
         console = Console(stderr=as_json, highlight=False, soft_wrap=True)
-        console.print("Started a sink and three cameras: right (sharp), left (small, with depth) and noisy.")
+        console.print(
+            "Started a sink and four cameras: right (sharp), left (small, with depth), noisy, "
+            "and door (tiny, with a snapshot every 2 s)."
+        )
         show = Show(network, console)
         show.run(seconds or math.inf)
     if as_json:

@@ -6,6 +6,8 @@ import time
 import cv2
 import numpy as np
 
+from upsight.demo.network import DOOR_SHRINK
+from upsight_common.degradation import Degradation
 from upsight_common.frames import Frame
 from upsight_common.images import Image, psnr
 from upsight_node.sources.simulated import CAMERAS
@@ -29,6 +31,8 @@ class Judge:
             return
         self._scored, count = time.monotonic(), self.count + 1
         truth, low = self._camera.truth(frame.captured_at), self._camera.shoot(frame.captured_at).image
+        if low.shape == truth.shape:  # Its node shrinks it.
+            low = Degradation(DOOR_SHRINK, DOOR_SHRINK / 2).shoot(low)
         bicubic = cv2.resize(low, truth.shape[1::-1], interpolation=cv2.INTER_CUBIC)
         self.psnr += (psnr(frame.image, truth) - self.psnr) / count
         self.psnr_bicubic += (psnr(bicubic, truth) - self.psnr_bicubic) / count

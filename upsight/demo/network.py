@@ -1,4 +1,4 @@
-"""The demo's processes: a sink and three nodes, started with the commands that a user would type."""
+"""The demo's processes: a sink and four nodes, started with the commands that a user would type."""
 
 import random
 import socket
@@ -19,7 +19,14 @@ scale = 2
 scale = 3
 """
 
-NODES = {"right": ["--view", "high"], "left": ["--blur", "1.0"], "noisy": ["--blur", "1.6"]}
+DOOR_SHRINK = 4
+NODES = {
+    "right": ["--view", "high"],
+    "left": ["--blur", "1.0"],
+    "noisy": ["--blur", "1.6"],
+    "door": ["--shrink", str(DOOR_SHRINK), "--snapshots", "2"],
+}
+RATE = 20
 
 
 def free_addresses(count: int) -> list[str]:
@@ -47,9 +54,8 @@ class Network:
         ports = ["--listen", listen, "--publish", self.address, "--http", self.console]
         self._start("sink", "sink", str(settings), *ports, "--method", method)
         for name, flags in NODES.items():
-            self._start(
-                name, "node", "--name", name, "--source", f"simulated:{name}", "--sink", listen, *flags
-            )
+            source = "--source", f"simulated:{name}", "--rate", str(RATE)
+            self._start(name, "node", "--name", name, *source, "--sink", listen, *flags)
 
     def check(self) -> None:
         for name, process in self._processes.items():

@@ -1,4 +1,4 @@
-"""Three cameras that need no hardware: a window that drifts over Middlebury's Motorcycle stereo pair.
+"""Cameras that need no hardware: windows on Middlebury's Motorcycle stereo pair.
 
 An image depends on its capture time alone. So cameras in separate processes move in step, and a
 subscriber can work out the true image behind any frame.
@@ -33,9 +33,12 @@ class SimulatedCamera:
     degradation: Degradation | None = None
     noise: float = 0.0
     has_depth: bool = False
+    is_fixed: bool = False
+    """The others drift. This one stays, and something passes it."""
 
     def truth(self, captured_at: float) -> Image:
-        return _view(self.side)[_window(captured_at)]
+        view = _view(self.side)
+        return _with_passer_by(view[_window(0)], captured_at) if self.is_fixed else view[_window(captured_at)]
 
     def shoot(self, captured_at: float) -> Capture:
         truth = self.truth(captured_at)
@@ -51,6 +54,7 @@ CAMERAS = {
     "right": SimulatedCamera("right"),
     "left": SimulatedCamera("left", Degradation(2, 1.0), has_depth=True),
     "noisy": SimulatedCamera("left", Degradation(3, 1.6), noise=20),
+    "door": SimulatedCamera("left", is_fixed=True),
 }
 
 
@@ -73,6 +77,12 @@ def _window(captured_at: float) -> tuple[slice, slice]:
     top = round((height - HEIGHT) * (1 + math.sin(captured_at / 2.3)) / 2)
     left = round((width - WIDTH) * (1 + math.sin(captured_at / 3.1)) / 2)
     return slice(top, top + HEIGHT), slice(left, left + WIDTH)
+
+
+def _with_passer_by(scene: Image, captured_at: float) -> Image:
+    left, image = round((WIDTH - 80) * (1 + math.sin(captured_at / 1.7)) / 2), scene.copy()
+    image[-200:, left : left + 80] = _view("right")[:200, -160:-80]
+    return image
 
 
 def _shipped(name: str) -> Path:
