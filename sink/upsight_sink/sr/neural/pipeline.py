@@ -55,6 +55,8 @@ class Neural(Method):
         return self._estimator.estimate(low, level)
 
     def refine(self, observation: Observation) -> Observation:
+        if self._is_coded and not observation.references:
+            return observation  # Its network has learned on the estimate, and loses by a measurement.
         if (snapshot := observation.snapshot) and snapshot.is_same_instant:
             then = replace(observation, low=snapshot.baseline)
             self._measurement = self._measured_by_snapshot(then, snapshot.frame)
