@@ -18,6 +18,7 @@ from benchmarks.readers import Frames, Reader
 from benchmarks.report import table
 from benchmarks.sources import FPS, ffmpeg_cpu_seconds
 from harness.http_sink import HttpSink
+from harness.network import PATIENCE, wait_until
 
 Rows = Iterator[tuple[str, str, str]]
 
@@ -56,8 +57,9 @@ def memory(file: Path, read: Callable[[HttpSink], Frames], seconds: float) -> tu
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # The peak starts again from here.
         before, node = megabytes(pid), network.node("door", file, "--loop")
         site.await_frames("door")
-        with Reader(read(site)):
+        with Reader(read(site)) as reader:
             time.sleep(seconds)
+            wait_until(lambda: reader.count() >= FPS, "a second's frames", 3 * PATIENCE)
         return megabytes(pid, peak=True) - before, megabytes(node.popen.pid, peak=True)
 
 
