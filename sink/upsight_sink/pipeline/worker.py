@@ -23,8 +23,8 @@ from upsight_sink.sr.runtime.workers import Workers
 
 log = logging.getLogger(__name__)
 
-BYTES_A_PIXEL = 45
-"""Of the output: roughly what a stream keeps."""
+BYTES_A_PIXEL = 30
+"""Of the output: roughly what a stream takes, two fifths of it for an H.264 encoder."""
 
 
 @dataclass(frozen=True)
