@@ -131,6 +131,9 @@ class _Broadcast:
         self._sent, self._latency, self._shift = time.monotonic(), 0.0, 0.0
         self._time = self._key_time = -math.inf
         self._filler: tuple[object, Future[list[Packet]]] | None = None
+        self._filling = Future[list[Packet]]()
+        """The last filler to be encoded, even if a frame has made it needless."""
+        self._filling.set_result([])
 
     def add(self, player: Player) -> None:
         self.players.append(player)
@@ -185,12 +188,15 @@ class _Broadcast:
             if self._filler[1].done():
                 self._fill(self._filler[1])
             return
+        # Encoders that are behind must not be given more to do.
+        if not self._filling.done() or (newest and self._rendition and self._rendition.is_busy):
+            return
         budget = self.budget(newest.period, now)
         if newest:
             packets = self._encoders.submit(newest.peek(), partial(_encode_frame, budget))
         else:
             packets = self._encoders.run(partial(_encode_card, text, self._source.layout, budget))
-        self._filler = shown, packets
+        self._filler, self._filling = (shown, packets), packets
         self._loop.when_done(packets, self._fill)
 
     def _fill(self, packets: Future[list[Packet]]) -> None:

@@ -64,7 +64,7 @@ class VideoRendition:
         self._newest, self._failures = FrameQueue[FrameHandle](dropped), Ledger(dropped)
         self._newest.pace.period = period
         self._last_put: object = None
-        self._is_busy = self._is_key_wanted = False
+        self.is_busy = self._is_key_wanted = False
         self._last_key = 0.0
 
     def join(self, consumer: Consumer) -> None:
@@ -79,7 +79,7 @@ class VideoRendition:
         if (capture := (frame.run, frame.sequence)) != self._last_put:
             self._last_put = capture
             now, pixels = time.monotonic(), sum(each.width * each.height for each in frame.layouts.values())
-            if self._is_busy and self._ready(now):
+            if self.is_busy and self._ready(now):
                 room = max(1, min(MOST_WAITING, MOST_WAITING_PIXELS // pixels))
                 self._newest.append(frame, room, "overload", now)
             else:
@@ -90,7 +90,7 @@ class VideoRendition:
         """Call it when a consumer may have become ready."""
         now = time.monotonic()
         self._newest.expire("slow_downlink", now)
-        if self._is_busy or not self._newest:
+        if self.is_busy or not self._newest:
             return
         if ready := self._ready(now):
             budget = min(
@@ -98,7 +98,7 @@ class VideoRendition:
             )
             if key := self._is_key_wanted and now - self._last_key > KEY_SECONDS:
                 self._is_key_wanted, self._last_key = False, now
-            frame, self._is_busy = self._newest.take(), True
+            frame, self.is_busy = self._newest.take(), True
             roles = roles_to_send(frame, self._form.extras)
             work = partial(_encode, self._number, self._form.codec, roles, budget, key)
             self._loop.when_done(self._encoders.submit(frame, work), partial(self._deliver, frame))
@@ -107,7 +107,7 @@ class VideoRendition:
         return [each for each in self.consumers if each.is_ready(self._form.stream.name, now)]
 
     def _deliver(self, frame: FrameHandle, result: Future[CodedFrame]) -> None:
-        self._is_busy = False
+        self.is_busy = False
         if error := result.exception():
             self._failures.drop(frame, reason_for(error))
             self._is_key_wanted = True
