@@ -8,9 +8,14 @@ import pytest
 from harness.http_sink import HttpSink
 from harness.images import flat
 from harness.network import receive_until, wait_until
+from upsight_common.frames import Frame
+from upsight_common.media.frame import VideoFrame
 from upsight_sink.pipeline.overload import Load, Overload
+from upsight_sink.pipeline.restorer import Restorer
 from upsight_sink.pipeline.scheduler import PATIENCE
-from upsight_sink.settings import SinkSettings
+from upsight_sink.settings import SinkSettings, StreamSettings
+from upsight_sink.sr.method import METHODS
+from upsight_sink.sr.runtime.workers import shared_workers
 
 PERIOD, CHEAP = 1 / 15, 0.001
 
@@ -119,3 +124,15 @@ def test_a_real_sink_says_what_each_frame_got_and_keeps_the_enhancer_for_its_ret
     level[0] = 201
     assert receive_until(frames, lambda frame: frame.treatment.method == "live").image.flat[0] > seen
     assert site.metric("upsight_stream_degraded") == 0
+
+
+@pytest.mark.parametrize(("reason", "seen"), [("overload", 2), ("node_offline", 1)])
+def test_an_outage_starts_the_enhancer_afresh_but_a_slow_frame_does_not(monkeypatch, reason, seen):
+    monkeypatch.setitem(METHODS, "moody", "tests.sink.methods:Moody")
+    restorer = Restorer(StreamSettings(method="moody"), [None], shared_workers())
+    for sequence, skipped in (0, {}), (30, {reason: 29}):
+        frame = Frame(
+            "door", "a", sequence, 0, sequence / 15, {"low": VideoFrame.of(flat(90))}, skipped=skipped
+        )
+        restored = restorer.restore(frame, ())
+    assert restored.image.flat[0] == seen

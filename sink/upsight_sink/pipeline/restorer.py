@@ -120,6 +120,7 @@ class Restorer:
     def _enhancer_for(self, frame: Frame, scale: int) -> Enhancer:
         settings, layout = self._settings, frame.tracks["low"].layout
         (sequence, moment), self._last = self._last, (frame.sequence, frame.moment)
+        is_gap = frame.sequence > sequence + 1 and frame.moment - moment > GAP_SECONDS
         camera = frame.run, frame.blur, layout, scale
         if self._enhancer is None or camera != self._camera:
             self._enhancer = None  # Its memory goes before the next one takes any.
@@ -134,7 +135,8 @@ class Restorer:
                 workers=self._workers,
             )
             self._camera, self._rig = camera, [_RigCheck(check.cameras) for check in self._rig]
-        elif frame.sequence > sequence + 1 and frame.moment - moment > GAP_SECONDS:
+        # A first frame is the slowest, so starting afresh after a slow frame would keep every frame slow.
+        elif is_gap and "overload" not in frame.skipped:
             self._enhancer.reset()
         return self._enhancer
 
