@@ -5,14 +5,15 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from training.cameras import Camera
+from training.cameras import Camera, Encoder
 from training.examples import WORKERS, Example, as_delivered, beyond_linear, phases_of, planes_of
 from training.footage import Footage
 from upsight_common.degradation import Degradation
 from upsight_common.images import Image
 from upsight_common.media.frame import VideoFrame
-from upsight_sink.sr.method import Observation
+from upsight_sink.sr.method import Estimate, Observation
 from upsight_sink.sr.neural.colour import split
+from upsight_sink.sr.neural.deblocking import deblocking_input
 from upsight_sink.sr.neural.degradation.estimator import DegradationEstimator
 from upsight_sink.sr.neural.inference import network_input
 from upsight_sink.sr.neural.network import features
@@ -49,12 +50,33 @@ def coded_example(rng: np.random.Generator, footage: Footage, scale: int) -> Exa
     return _example(rng, camera, footage.draw(rng, _SIDES[scale] * scale, count, colour, soft=0.45))
 
 
+def deblocking_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:
+    colour = rng.random() < 0.75
+    camera = Camera(Degradation(1, 0), Noise.white(rng.uniform(0, 3) * (rng.random() < 0.4), colour))
+    if rng.random() < 0.1:
+        camera = replace(camera, quality=int(rng.integers(15, 90)))
+    else:
+        camera = replace(camera, encoder=replace(Encoder.draw(rng), crf=rng.triangular(10, 29, 48)))
+    truths = footage.draw(rng, _SIDES[scale], int(rng.choice((1, 3, 5, 8))), colour, soft=0.45)
+    frames = camera.film(rng, truths)[0]
+    frame, noise = frames[-1], _estimate(rng, frames, scale).noise
+    inputs = deblocking_input(Observation(frame, 1.0, camera.degradation, noise), Scratch(), WORKERS)
+    error = _luma(truths[-1], frame) - interior(inputs.luma)
+    return Example(signed_bytes(inputs.groups[features.LUMA]), inputs.conditioning, error, error)
+
+
+def _estimate(rng: np.random.Generator, frames: list[VideoFrame], scale: int) -> Estimate:
+    """Half of the time the decoder tells its quantisers, roughly as it would in a longer stream."""
+    frame = as_delivered(rng, frames[rng.integers(len(frames))])
+    known = [each.qp + rng.uniform(-1, 3) for each in frames if each.qp is not None]
+    qp = min(known) if known and rng.random() < 0.5 else None
+    return DegradationEstimator(scale, WORKERS).estimate(replace(frame, qp=qp), 1.0)
+
+
 def _example(rng: np.random.Generator, camera: Camera, truths: list[Image]) -> Example:
     scale, scratch, denoiser = camera.degradation.scale, Scratch(), TemporalDenoiser(WORKERS)
     frames = camera.film(rng, truths)[0]
-    found = DegradationEstimator(scale, WORKERS).estimate(
-        as_delivered(rng, frames[rng.integers(len(frames))]), 1.0
-    )
+    found = _estimate(rng, frames, scale)
     observation = Observation(
         frames[-1], 1.0, Degradation(scale, found.blur), found.noise, (), found.sharpening, found.uncertainty
     )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from training.blind import coded_example, still_example
+from training.blind import coded_example, deblocking_example, still_example
 from training.dataset import Maker
 from training.examples import (
     CROP,
@@ -153,17 +153,18 @@ def _gate_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
 
 _EVEN, _MOSTLY_TWO = {2: 0.33, 3: 0.45, 4: 0.22}, {2: 0.7, 3: 0.13, 4: 0.17}
 
-_luma = partial(Recipe, {s: (8, s**2) for s in SCALES}, Images, loss=_single_loss, shares=_EVEN)
+_LUMA_ENDS = {s: (8, s**2) for s in SCALES}
+
+_luma = partial(Recipe, _LUMA_ENDS, Images, loss=_single_loss, shares=_EVEN)
 _blind = partial(
     Recipe,
-    {s: (8, s**2) for s in SCALES},
-    Footage,
     loss=_cautious_loss,
-    conditions=CONDITIONS + 2 * TERMS + 1,
+    conditions=CONDITIONS + 2 * TERMS + 3,
     rounds_per_draw=20,
 )
-_blind_still = partial(_blind, still_example, shares={2: 0.35, 3: 0.23, 4: 0.42})
-_blind_coded = partial(_blind, coded_example, shares={2: 0.62, 3: 0.1, 4: 0.28})
+_blind_still = partial(_blind, _LUMA_ENDS, Footage, still_example, shares={2: 0.35, 3: 0.23, 4: 0.42})
+_blind_coded = partial(_blind, {2: (8, 4)}, Footage, coded_example, shares={2: 1.0})
+_deblock = partial(_blind, {2: (8, 1)}, Footage, deblocking_example, shares={2: 1.0})
 _chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Images, chroma_example, _single_loss, _EVEN)
 _camera = partial(
     Recipe, dict.fromkeys(SCALES, (12, CAMERA_VALUES + 2)), Images, camera_example, _camera_loss, _EVEN
@@ -189,11 +190,12 @@ RECIPES = {
     "live-luma": _luma(_still, width=16, depth=13, reuse=6, steps=36_000, rate=2e-3),
     "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
     "live-blind": _blind_still(width=16, depth=13, reuse=40, steps=16_000, rate=5e-4, batch=16),
-    "live-coded": _blind_coded(width=16, depth=5, reuse=150, steps=60_000, rate=2e-3, batch=20, crop=32),
+    "live-coded": _blind_coded(width=16, depth=5, reuse=150, steps=20_000, rate=1.2e-3, batch=32, crop=32),
     "best-blind": _blind_still(width=64, depth=16, reuse=8, steps=3_000, rate=1.5e-4, batch=6, crop=32),
     "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=92_000, rate=1.3e-3),
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),
+    "deblock": _deblock(width=12, depth=3, reuse=110, steps=12_000, rate=3e-3, batch=16, crop=32),
     "chroma": _chroma(width=16, depth=3, reuse=16, steps=24_000, rate=2e-3),
     "snapshot": _snapshot(
         width=8, depth=2, reuse=55, steps=6_000, rate=5e-3, batch=24, crop=32, rounds_per_draw=6

@@ -17,6 +17,7 @@ from upsight_common.frames import Frame
 from upsight_common.images import psnr
 from upsight_common.media.codecs import FrameDecoder, FrameEncoder
 from upsight_common.media.frame import VideoFrame
+from upsight_common.media.shrinking import shrunk
 from upsight_common.recording import stretch, writer
 from upsight_common.recording.reader import Recording
 from upsight_common.recording.times import Span
@@ -85,7 +86,10 @@ def test_changes_of_codec_and_size_are_encoded_at_the_cameras_size(tmp_path):
     ]
     frames[30:] = [
         encoder.encode(
-            Frame(**each.info(), tracks={"low": VideoFrame.of(panning(each.sequence)).shrunk(2)}), AMPLE
+            Frame(
+                **each.info(), tracks={"low": shrunk(VideoFrame.of(panning(each.sequence)).to_planar(), 2)}
+            ),
+            AMPLE,
         )
         for each in frames[30:]
     ]

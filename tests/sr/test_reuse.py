@@ -7,10 +7,10 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 from tests.sr.neural.regions import pixels_of, scattered
-from tests.sr.photographs import photograph
+from tests.sr.photographs import h264, photograph
 from upsight_common.degradation import Degradation
 from upsight_common.media.frame import VideoFrame
-from upsight_sink.offline.evaluation.codec import RoundTrip
+from upsight_common.media.shrinking import shrunk
 from upsight_sink.sr.enhancer import Enhancer
 from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural import windows
@@ -92,8 +92,8 @@ def test_a_passer_by_leaves_no_trace(kind, method, scale):
 def test_reuse_costs_h264_no_quality(monkeypatch):
     scene = photograph(colour=True)
     truths = [with_walker(scene, step) for step in range(8)]
-    codec = RoundTrip("libx264", {"preset": "veryfast", "tune": "zerolatency", "crf": "26"})
-    lows = [codec(VideoFrame.of(truth).shrunk(2)) for truth in truths]
+    codec = h264(26)
+    lows = [codec(shrunk(VideoFrame.of(truth).to_planar(), 2)) for truth in truths]
 
     def quality():
         enhancer = Enhancer(2)
@@ -104,6 +104,18 @@ def test_reuse_costs_h264_no_quality(monkeypatch):
     monkeypatch.setattr("upsight_sink.sr.neural.changes._TOLERANCE", 0)
     monkeypatch.setattr("upsight_sink.sr.neural.changes._SMOOTH", -1)
     assert 0 < abs(quality() - with_reuse) < 0.05
+
+
+@pytest.mark.parametrize(("crf", "least_gain"), [(12, 0), (36, 0.2)])
+def test_scale_1_takes_out_codec_damage_and_leaves_fine_video(crf, least_gain):
+    codec, enhancer = h264(crf), Enhancer(1)
+    for step in range(3):
+        truth = VideoFrame.of(with_walker(photograph(colour=True), step)).to_planar()
+        cleaned = enhancer.restore(coded := codec(truth)).frame
+    assert abs(coded.qp - crf) < 7
+    before, after = (cv2.PSNR(each.planes[0], truth.planes[0]) for each in (coded, cleaned))
+    assert after >= before + least_gain
+    assert_array_equal(cleaned.planes[1:], coded.planes[1:])
 
 
 def test_the_caller_may_draw_on_a_result_and_reuse_its_buffer():

@@ -11,6 +11,7 @@ from upsight_common.media import bitstream
 from upsight_common.media.frame import Layout, VideoFrame
 from upsight_common.media.hardware import open_hardware_encoder
 from upsight_common.media.packet import Packet, VideoCodec
+from upsight_common.media.shrinking import shrunk
 from upsight_common.media.software import PRESETS, SoftwareEncoder
 from upsight_common.media.video import EncoderSettings, VideoEncoder
 
@@ -99,7 +100,7 @@ class AdaptiveEncoder:
             self.close()
 
     def _encode(self, frame: VideoFrame, budget: Budget) -> Packet:
-        small = frame.shrunk(self._shrink)
+        small = shrunk(frame, self._shrink)
         width, height = (max(side + side % 2, _LEAST_SIDE) for side in small.layout.size)
         padded, key = small.fitted((width, height)), self.key_wanted
         is_new = self._encoder is None

@@ -6,6 +6,7 @@ from typing import Any
 
 import av
 import numpy as np
+from av.sidedata.sidedata import SideDataContainer
 
 from upsight_common.images import Image
 from upsight_common.media.frame import Colour, Layout, Matrix, VideoFrame
@@ -14,6 +15,10 @@ from upsight_common.media.frame import Colour, Layout, Matrix, VideoFrame
 MATRIX_CODES: dict[Matrix, int] = {"bt709": 1, "bt601": 6, "bt2020": 9}
 LIMITED_RANGE, FULL_RANGE = 1, 2
 
+EXPORT_QP = {"export_side_data": "venc_params"}
+"""The option of a decoder that `qp_of` needs."""
+
+_QP_SAMPLES = 23
 _MATRICES: dict[int, Matrix] = {code: name for name, code in MATRIX_CODES.items()} | {5: "bt601"}
 
 
@@ -33,12 +38,22 @@ def planes_of(frame: av.VideoFrame) -> tuple[Image, ...]:
     )
 
 
+def qp_of(frame: av.VideoFrame) -> float | None:
+    """The mean over some of its macroblocks. FFmpeg gives it for H.264, but not for H.265."""
+    # `frame.side_data` would tie the frame into a cycle, and keep its pixels until the next collection.
+    found: Any = SideDataContainer(frame).get("VIDEO_ENC_PARAMS")  # type: ignore[call-arg]
+    if found is None or found.codec_type.name != "H264":
+        return None
+    blocks = np.linspace(0, found.nb_blocks - 1, _QP_SAMPLES).astype(int).tolist()
+    return float(found.qp + sum(found.block_params(block).delta_qp for block in blocks) / _QP_SAMPLES)
+
+
 def from_av(frame: av.VideoFrame, aspect: Fraction = Fraction(1)) -> VideoFrame:
     """`frame` is 8-bit YUV 4:2:0, grey or BGR."""
     if frame.format.name in ("gray", "bgr24"):
         return VideoFrame.of(np.ascontiguousarray(frame.to_ndarray()), aspect)
     return VideoFrame(
-        planes_of(frame), Layout(frame.width, frame.height, "yuv420p", colour_of(frame), aspect)
+        planes_of(frame), Layout(frame.width, frame.height, "yuv420p", colour_of(frame), aspect), qp_of(frame)
     )
 
 

@@ -103,6 +103,8 @@ class VideoFrame:
 
     planes: tuple[Image, ...]
     layout: Layout
+    qp: float | None = None
+    """The mean quantiser, if it has just left an H.264 decoder."""
 
     @classmethod
     def of(cls, image: Image, aspect: Fraction = Fraction(1)) -> "VideoFrame":
@@ -117,7 +119,7 @@ class VideoFrame:
         return frame.with_layout(depth=DepthScale(depth.unit, float(depth.step), limits))
 
     def with_layout(self, **changes: object) -> "VideoFrame":
-        return VideoFrame(self.planes, replace(self.layout, **changes))  # type: ignore[arg-type]
+        return VideoFrame(self.planes, replace(self.layout, **changes), self.qp)  # type: ignore[arg-type]
 
     def equals(self, other: "VideoFrame") -> bool:
         """It goes by bands, and so tells most other frames apart at once."""
@@ -179,16 +181,8 @@ class VideoFrame:
         size = round(width * max(aspect, 1)), round(height / min(aspect, 1))
         return self.resized(size).with_layout(aspect=Fraction(1))
 
-    def shrunk(self, factor: int) -> "VideoFrame":
-        """Each pixel is the mean of a block, so that nothing moves. The last blocks may reach outside."""
-        if factor == 1:
-            return self
-        width, height = (-(-side // factor) for side in self.layout.size)
-        small = self.fitted((width * factor, height * factor)).resized((width, height), cv2.INTER_AREA)
-        return small.with_layout(shrunk_from=self.layout.size)
-
     def enlarged_to(self, size: Size, blocks: Size) -> "VideoFrame":
-        """Resized to `blocks`, and then cut to `size`, of which `shrunk` has made whole blocks."""
+        """Resized to `blocks`, and then cut to `size`, of which shrinking has made whole blocks."""
         return self.resized(blocks).fitted(size).with_layout(shrunk_from=None)
 
     def unshrunk(self) -> "VideoFrame":

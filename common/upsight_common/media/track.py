@@ -9,7 +9,7 @@ from typing import Any
 import av
 
 from upsight_common.limits import MAX_PIXELS
-from upsight_common.media.ffmpeg import captured_log
+from upsight_common.media.ffmpeg import EXPORT_QP, captured_log
 from upsight_common.media.filters import DisplayFilter
 from upsight_common.media.frame import VideoFrame
 from upsight_common.media.packet import Packet
@@ -46,7 +46,7 @@ class TrackDecoder:
     ) -> None:
         """`place` gives the time of a PyAV frame or packet. `aspect` overrides the one in the packets."""
         # Frame threads add delay, and slice threads turn off H.264's error concealment.
-        context.thread_count, context.options = 1, {"max_pixels": str(2 * MAX_PIXELS)}
+        context.thread_count, context.options = 1, {"max_pixels": str(2 * MAX_PIXELS), **EXPORT_QP}
         self._context, self._place, self._report_damage = context, place, report_damage
         self._live, self._passthrough, self._aspect = live, passthrough, aspect
         self._display = DisplayFilter()

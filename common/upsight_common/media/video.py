@@ -11,7 +11,7 @@ import av
 
 from upsight_common.errors import MalformedError, NoKeyFrameError, UpsightError
 from upsight_common.limits import MAX_PIXELS
-from upsight_common.media.ffmpeg import coded_colour, planes_of, tag_colour, to_av
+from upsight_common.media.ffmpeg import EXPORT_QP, coded_colour, planes_of, qp_of, tag_colour, to_av
 from upsight_common.media.frame import Layout, VideoFrame
 from upsight_common.media.packet import Packet, VideoCodec
 
@@ -114,9 +114,11 @@ class VideoDecoder:
         for plane in planes:
             plane.flags.writeable = False  # The next frames are predicted from this very memory.
         coded_layout = Layout(frames[0].width, frames[0].height, layout.format)
-        return VideoFrame(VideoFrame(planes, coded_layout).fitted(layout.size).planes, layout)
+        return VideoFrame(
+            VideoFrame(planes, coded_layout).fitted(layout.size).planes, layout, qp_of(frames[0])
+        )
 
     def _open(self, name: str) -> None:
         self._context = av.CodecContext.create(name, "r")
         self._context.thread_count = 1
-        self._context.options = {"err_detect": "explode", "max_pixels": str(2 * MAX_PIXELS)}
+        self._context.options = {"err_detect": "explode", "max_pixels": str(2 * MAX_PIXELS), **EXPORT_QP}

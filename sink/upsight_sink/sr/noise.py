@@ -26,6 +26,8 @@ class Noise:
     """
     coding_error: float = 0.0
     """For a video codec, the `compression` of the JPEG that has as much error, which is more."""
+    qp: int | None = None
+    """The finest of H.264's recent quantisers, where the decoder tells them."""
 
     @classmethod
     def white(cls, per_channel: float, colour: bool) -> "Noise":

@@ -6,7 +6,7 @@ from typing import Any
 
 import av
 
-from upsight_common.media.ffmpeg import planes_of, to_av
+from upsight_common.media.ffmpeg import EXPORT_QP, planes_of, qp_of, to_av
 from upsight_common.media.frame import VideoFrame
 
 _FRAME_RATE = 15
@@ -31,7 +31,8 @@ class RoundTrip:
         source.pts, self._frames = self._frames, self._frames + 1
         (packet,) = self._encoder.encode(source)
         (decoded,) = self._decoder.decode(packet)
-        return VideoFrame(planes_of(decoded)[: len(frame.planes)], padded.layout).fitted(frame.layout.size)
+        whole = VideoFrame(planes_of(decoded)[: len(frame.planes)], padded.layout)
+        return VideoFrame(whole.fitted(frame.layout.size).planes, frame.layout, qp_of(decoded))
 
     def _open(self, width: int, height: int) -> None:
         self._encoder = av.CodecContext.create(self._name, "w")
@@ -39,4 +40,4 @@ class RoundTrip:
         self._encoder.width, self._encoder.height, self._encoder.pix_fmt = width, height, "yuv420p"
         self._encoder.framerate, self._encoder.time_base = Fraction(_FRAME_RATE), Fraction(1, _FRAME_RATE)
         self._encoder.thread_count = self._decoder.thread_count = 1
-        self._encoder.options = dict(self._options)
+        self._encoder.options, self._decoder.options = dict(self._options), dict(EXPORT_QP)

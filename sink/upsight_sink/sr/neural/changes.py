@@ -20,9 +20,9 @@ _AROUND = 0.02, 0.25
 _DOWN, _ACROSS = (np.array([*_AROUND, *[1] * (side // 2), *_AROUND[::-1]]) * 2 / side for side in _CELL)
 
 # In grey levels, for each unit of `Noise.coding_error`. Without a codec, any change at all counts.
-_TOLERANCE, _MOST_TOLERANCE = 2.5, 1.25
+_TOLERANCE, _MOST_TOLERANCE = 3.0, 1.5
 # The steps between the pixels of a smooth cell are smaller than this, in grey levels.
-_SMOOTH = 3.0
+_SMOOTH = 4.5
 
 
 class Changes:
@@ -69,8 +69,8 @@ def _camera(observation: Observation) -> Array:
     """In steps that would show as a seam between what was restored before and after."""
     degradation, noise = observation.degradation, observation.noise
     sharpness = observation.sharpening[0] if observation.sharpening else 0.0
-    values = degradation.blur / degradation.scale, sharpness, math.log1p(noise.luma), noise.coding_error
-    return np.divide(values, (0.08, 0.08, 0.5, 0.25))
+    optics = degradation.blur / degradation.scale / 0.08, sharpness / 0.08
+    return np.array([*optics, math.log1p(noise.luma) / 0.5, noise.coding_error / 0.25, (noise.qp or 0) / 5])
 
 
 def _blocks(size: tuple[int, int]) -> tuple[int, int]:

@@ -72,12 +72,13 @@ def network_input(
     room = CANDIDATES * groups_per_candidate(degradation.scale) if observation.references else 0
     groups = features.describe(planes, noise_map, scratch, workers, room, region)
     # The luma networks have only ever seen grey cameras.
-    grey = replace(noise, chroma=0.0, chroma_grain=0.0)
+    grey = replace(noise, chroma=0.0, chroma_grain=0.0, qp=None)
     coded = replace(grey, compression=max(grey.compression, grey.coding_error))
     estimate = (
         *np.multiply(observation.sharpening or 0.0, _SHARPENING_UNITS).tolist(),
         2 * noise.coding_error,
         *np.multiply(observation.uncertainty or 0.0, _SHARPENING_UNITS).tolist(),
+        *((0.0, 0.0) if noise.qp is None else (1.0, min(max((noise.qp - 27) / 7, -2.0), 2.5))),
     )
     conditionings = (*conditioning_for(degradation, grey), *estimate), conditioning_for(degradation, coded)
     return NetworkInput(

@@ -48,7 +48,7 @@ class Neural(Method):
         self._mixed: Planes | None = None
         self.reset()
         # Now, or the first frame with history or a reference would wait for a file.
-        for model in preset.still, preset.video, preset.mixed, preset.blind, preset.coded:
+        for model in filter(None, (preset.still, preset.video, preset.mixed, preset.blind, preset.coded)):
             arranged_layers(model.network, scale)
 
     def estimate(self, low: VideoFrame, level: float) -> Estimate:

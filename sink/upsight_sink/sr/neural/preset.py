@@ -46,8 +46,8 @@ class Preset:
     mixed: Model
     blind: Model
     """For an undeclared camera."""
-    coded: Model
-    """For the video of one that compresses."""
+    coded: Model | None = None
+    """For the video of one that compresses, at scale 2. There LR pixels are many, and speed counts."""
     thorough_matching: bool = False
     skips_smooth: bool = True
     """Whether the smooth parts of compressed video go without a network."""
@@ -55,7 +55,7 @@ class Preset:
 
     def single(self, is_merged: bool, is_blind: bool = False, is_coded: bool = False) -> Model:
         """The model for a frame that has no reference."""
-        if is_coded:
+        if is_coded and self.coded:
             return self.coded
         return self.video if is_merged else self.blind if is_blind else self.still
 
@@ -64,11 +64,9 @@ LIVE = Preset(
     Model("live-luma"),
     Model("live-video"),
     Model("live-mixed"),
-    Model("live-luma"),
+    Model("live-blind"),
     Model("live-coded"),
 )
 
 _LARGE = Model("best-luma", ((0, 1),))
-BEST = Preset(
-    _LARGE, _LARGE, Model("best-mixed", ((0, 1),)), _LARGE, _LARGE, True, False, Thresholds(patchy=0)
-)
+BEST = Preset(_LARGE, _LARGE, Model("best-mixed", ((0, 1),)), _LARGE, None, True, False, Thresholds(patchy=0))

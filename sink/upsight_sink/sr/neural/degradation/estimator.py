@@ -11,7 +11,7 @@ are, and the votes of a second perceptron on the profiles of the cleanest edges.
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from itertools import product
 
@@ -57,6 +57,8 @@ _MEMORY = 0.96
 _DISSENTERS, _DISSENT = 8, 1.5
 # Once the first tiles are read, and while the last one agreed, one is read every so many frames.
 _FRAMES_A_TILE = 6
+# What stands still keeps the quality of its finest frame, so the quantiser is believed to rise only so fast.
+_QP_RISE = 0.1
 _HALF_HIDDEN = 4.0
 # A tile begins on JPEG's grid, as in training.
 _JPEG_BLOCK = 16
@@ -103,6 +105,7 @@ class DegradationEstimator:
         self._sides: deque[int] = deque(maxlen=_DISSENTERS)
         self._tiles_seen = self._frames = 0
         self._latest: Estimate | None = None
+        self._qp = math.inf
 
     def estimate(self, low: VideoFrame, level: float) -> Estimate:
         """The first frame is read all over. Of later ones, `catch_up` reads a tile for those to come."""
@@ -120,7 +123,10 @@ class DegradationEstimator:
             # Rounding lets the networks stay as they are tuned for most frames.
             values = np.round(values_of(self._sums, self._scale, has_colour(low)) * 40) / 40
             self._latest = interpret(values, jpeg_likeness(self._sums), self._scale, has_colour(low))
-        return self._latest
+        if low.qp is None:
+            return self._latest
+        self._qp = min(self._qp + _QP_RISE, low.qp)
+        return replace(self._latest, noise=replace(self._latest.noise, qp=round(self._qp)))
 
     def catch_up(self) -> None:
         """Apart from `estimate`, so that it can run beside the frame's other work."""
