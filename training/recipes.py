@@ -191,7 +191,6 @@ RECIPES = {
     "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
     "live-blind": _blind_still(width=16, depth=13, reuse=40, steps=16_000, rate=5e-4, batch=16),
     "live-coded": _blind_coded(width=16, depth=5, reuse=150, steps=20_000, rate=1.2e-3, batch=32, crop=32),
-    "best-blind": _blind_still(width=64, depth=16, reuse=8, steps=3_000, rate=1.5e-4, batch=6, crop=32),
     "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=92_000, rate=1.3e-3),
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),

@@ -48,7 +48,7 @@ class Changes:
             self._camera, self._owed = camera, 0.0
             return Region.whole(size)
         blocks = _blocks(size)
-        energy = sum(_energy(now, then, blocks) for now, then in zip(self._last, last, strict=True))
+        energy = reduce(np.add, (_energy(*planes, blocks) for planes in zip(self._last, last, strict=True)))
         owed = self._owed + _cell_levels(energy) / observation.level
         tolerance = min(_TOLERANCE * observation.noise.coding_error, _MOST_TOLERANCE) * is_coded
         is_changed = owed > tolerance

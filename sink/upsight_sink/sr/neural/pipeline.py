@@ -46,7 +46,11 @@ class Neural(Method):
         self._inference = Inference(scale, workers, device)
         self._snapshots = SnapshotStage(preset.thresholds.related, workers)
         self._mixed: Planes | None = None
-        self.reset()
+        self._flow: Flow | None = None
+        self._measurement: Measurement | None = None
+        self._canvas: colour.Canvas | None = None
+        self._model: Model | None = None
+        self._is_coded = self._is_noisy = False
         # Now, or the first frame with history or a reference would wait for a file.
         for model in filter(None, (preset.still, preset.video, preset.mixed, preset.blind, preset.coded)):
             arranged_layers(model.network, scale)
@@ -65,14 +69,14 @@ class Neural(Method):
         return self._measurement.applied_to(observation) if self._measurement else observation
 
     def reset(self) -> None:
-        self._flow: Flow | None = None
-        self._measurement: Measurement | None = None
-        self._canvas: colour.Canvas | None = None
-        self._model: Model | None = None
+        self._flow = self._measurement = self._canvas = self._model = None
         self._is_coded = self._is_noisy = False
         self._denoisers.clear()
-        for part in self._estimator, self._changes, self._snapshots, *self._aligners.values():
-            part.reset()
+        self._estimator.reset()
+        self._changes.reset()
+        self._snapshots.reset()
+        for aligner in self._aligners.values():
+            aligner.reset()
 
     def restore(self, observation: Observation) -> VideoFrame:
         """What has not changed stays as it was last restored."""
@@ -113,7 +117,9 @@ class Neural(Method):
         was_noisy, self._is_noisy = self._is_noisy, noise.luma >= LEAST_NOISE
         is_compressed = noise.coding_error >= (_STILL_CODED if self._is_coded else _CODED)
         self._is_coded = is_blind and is_compressed and self._model is not None
-        self._model = self._preset.single(was_noisy and self._is_noisy, is_blind, self._is_coded)
+        self._model = self._preset.single(
+            was_noisy and self._is_noisy, is_blind and not self._is_noisy, self._is_coded
+        )
         return self._model
 
     def _phases(self, window: Window, denoiser: TemporalDenoiser) -> tuple[Planes, Planes | None]:

@@ -45,7 +45,7 @@ class Preset:
     """For a frame that was merged with earlier ones."""
     mixed: Model
     blind: Model
-    """For an undeclared camera."""
+    """For an undeclared camera. Noise hides all but a Gaussian blur, and `still` has seen far more of it."""
     coded: Model | None = None
     """For the video of one that compresses, at scale 2. There LR pixels are many, and speed counts."""
     thorough_matching: bool = False
