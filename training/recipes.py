@@ -93,7 +93,7 @@ def _mixed_loss(answer: Tensor, target: Tensor, details: Tensor) -> Tensor:
     return _decibels(answer[:, :phases] + transferred - target, 5)
 
 
-_INVENTION_COST = 12
+_INVENTION_COST = 4
 _BASIS = torch.tensor(basis(), dtype=torch.float32)
 
 

@@ -34,7 +34,9 @@ def random(size):
 @pytest.fixture
 def scene(random, size):
     frame, cleaned, region = random(1, 100, 110), random(1, 100, 110), scattered(size)
-    summaries = [np.concatenate([random(2, 87, 119), random(1, 0, 900), random(2, 0, 3)]) for _ in range(2)]
+    summaries = [
+        np.concatenate([random(2, 87, 119), random(1, 0, 900), random(2, 0, 1) ** 8]) for _ in range(2)
+    ]
     layers = [(random(9, 0, 255), each[:1], random(18, -50, 50), random(2, -5, 5)) for each in summaries]
     placed = [
         Placed(Layer(*map(to_planes, layer)), to_planes(summary))
@@ -94,7 +96,12 @@ def test_fusion(scene, random, size):
         [plain.shifted(scene.unlike, *step) for step in ((0, 0), (0, 8), (0, -8), (8, 0), (-8, 0))], 0
     )
     covered = np.maximum(np.interp(unlike, (0.55, 0.75), (0, 1)), before[2])
-    ceiling = np.clip(2 - scene.mismatch / (scene.tolerance + 2.5 * covered), 0, 1)
+    ceiling = np.clip(
+        2
+        - scene.mismatch / (scene.tolerance + 2.5 * np.maximum(covered, np.minimum(scene.roughness * 20, 1))),
+        0,
+        1,
+    )
     weight = weights[0].clip(0, ceiling) * inside
     assert_allclose(interior(use), np.array([weight, scene.share, covered]) * inside, atol=1e-3)
     left = np.pad((1 - weight) ** 2 * inside, ((0, 0), (0, -size[1] % LANES))).reshape(*near.shape, LANES)

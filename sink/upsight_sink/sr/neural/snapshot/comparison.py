@@ -31,6 +31,8 @@ BASELINE, DEGRADED, TEXTURE, DETAIL, ROUGHNESS = range(5)
 # multiple of that which casts doubt.
 CHANGE, MISS, UNLIKE, SHARE, USUAL, TOLERANCE = 0, 1, 2, 5, 6, 7
 _UNLIKE_LEVELS = 8.0
+MOVED = 0.05
+"""The roughness of a layer that was resampled, though its flow is smooth."""
 
 _LIGHT_TAPS = (np.float32(1 / 7),) * 7
 _MISMATCH_TAPS = tuple(np.array([1, 4, 6, 4, 1], np.float32) / 16)
@@ -66,7 +68,7 @@ def place(
         summary[ROUGHNESS] = 0
     else:
         summary[ROUGHNESS] = sum(
-            abs(cv2.Laplacian(steps, -1)) + np.minimum(abs(steps), 0.05) for steps in flow
+            abs(cv2.Laplacian(steps, -1)) + np.minimum(abs(steps), MOVED) for steps in flow
         )
     return Placed(layer, summary)
 

@@ -18,6 +18,8 @@ from upsight_sink.sr.neural.snapshot.comparison import (
     BLOCK_REACH,
     CHANGE,
     MISS,
+    MOVED,
+    ROUGHNESS,
     SHARE,
     TOLERANCE,
     UNLIKE,
@@ -38,8 +40,8 @@ Gains = tuple[np.float32, np.float32]
 
 # Between these shares of the pixels around, a change is too solid to be that of small print.
 _COVERING = 0.55, 0.75
-# An encoder codes anew the blocks that something has touched, with other errors than before. So the tolerance
-# is wider there.
+# An encoder codes anew what moves, and the blocks that it has touched, with other errors than before.
+# So the tolerance is wider there.
 _RECODED_TOLERANCE = 2.5
 # With less weight than this, H is as good without its network.
 _NEGLIGIBLE = 0.2
@@ -115,7 +117,8 @@ def _limit_rows(
             covered = clip((unlike - least) * (1 / (most - least)), 0, 1)
             covered = maximum(covered, at(use, COVERED, y, x))
             put(use, COVERED, y, x, covered)
-            tolerance = at(differences, TOLERANCE, y, x) + covered * _RECODED_TOLERANCE
+            recoded = maximum(covered, clip(at(differences, ROUGHNESS, y, x) * (1 / MOVED), 0, 1))
+            tolerance = at(differences, TOLERANCE, y, x) + recoded * _RECODED_TOLERANCE
             ceiling = clip(2 - at(mismatch, 0, y, x) / tolerance, 0, 1)
             weight = clip(at(weights, 0, y, x), 0, ceiling)
             put(use, WEIGHT, y, x, weight)

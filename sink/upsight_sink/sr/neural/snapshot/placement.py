@@ -1,0 +1,92 @@
+"""The layers as the camera sees them now. While it stays where it is, they are prepared only once."""
+
+from upsight_sink.sr.arrays import Flow, Planes
+from upsight_sink.sr.method import Observation
+from upsight_sink.sr.neural.colour import split
+from upsight_sink.sr.neural.linear import upscaler_taps
+from upsight_sink.sr.neural.planes import Scratch
+from upsight_sink.sr.neural.snapshot.comparison import Placed, place
+from upsight_sink.sr.neural.snapshot.layer import Layer
+from upsight_sink.sr.neural.snapshot.likeness import Likeness, likeness_of
+from upsight_sink.sr.neural.snapshot.memory import is_in_place
+from upsight_sink.sr.neural.snapshot.tracking import Tracker, camera_motion
+from upsight_sink.sr.runtime.workers import Workers
+
+# Unless this share of the frame has changed, camera and light are taken to have stayed, for so many frames.
+_MOSTLY, _MOST_UNCHECKED = 0.6, 3
+# Part of a view may move rigidly, as traffic or the near side of a road does, while the rest stands still.
+# So tracking is tried this many frames after a snapshot, if less than this share of the frame matches.
+_TRIAL_AGE, _NEARLY_ALL = 4, 0.85
+_RETRIAL = 150
+# It starts if it matches this much more of the frame, and goes on down to the second share.
+_WORTH_STARTING, _WORTH_KEEPING = 0.12, 0.08
+
+
+class Placement:
+    def __init__(self, workers: Workers) -> None:
+        self._workers, self._scratch, self._layer_scratches = workers, Scratch(), (Scratch(), Scratch())
+        self._layers: list[Layer] = []
+        self._trackers: list[Tracker] = []
+        self.placed: list[Placed] = []
+        self.likenesses: list[Likeness] = []
+        """Of the frame to each that is placed."""
+        self._is_warped, self._until_trial, self._until_check, self._matched_when_tracked = False, 0, 0, 0.0
+
+    def begin(self, layers: list[Layer], observation: Observation) -> None:
+        self._layers, self.placed = layers, []
+        self._trackers = [Tracker(layer, observation.degradation, self._workers) for layer in layers]
+        self._until_trial, self._until_check = 0 if self._is_warped else _TRIAL_AGE, 0
+
+    def follow(self, observation: Observation, changed: float) -> bool:
+        """Whether they had to be placed anew. `changed` is the share of the frame that has."""
+        self._until_trial -= 1
+        self._until_check -= 1
+        if self._until_check >= 0 and changed < _MOSTLY and not self._is_warped:
+            return False
+        self._until_check, noise = _MOST_UNCHECKED, observation.noise.luma
+        frame = split(observation.low, self._scratch, observation.level)
+        still = [likeness_of(frame, layer.baseline, noise) for layer in self._layers]
+        best, was_warped = max(still, key=lambda each: each.matched), self._is_warped
+        is_fixed = is_in_place(best, self._layers[0].scale)
+        may_gain = best.matched < _NEARLY_ALL and (was_warped or self._until_trial <= 0)
+        if may_gain or not is_fixed:
+            if was_warped and self.placed and self._has_stayed(frame, noise):
+                return False
+            least = -1 if not is_fixed else best.matched + (_WORTH_KEEPING if was_warped else _WORTH_STARTING)
+            if self._track(observation, frame, is_fixed, least):
+                return True
+            self._until_trial = _RETRIAL
+        self.likenesses, self._is_warped = still, False
+        if self.placed and not was_warped:
+            return False
+        self._place(observation, self._layers, [None] * len(self._layers))
+        return True
+
+    def _has_stayed(self, frame: Planes, noise: float) -> bool:
+        self.likenesses = [likeness_of(frame, each.layer.baseline, noise) for each in self.placed]
+        newest = self.likenesses[0]
+        is_as_good = newest.matched > self._matched_when_tracked - _WORTH_KEEPING
+        return is_as_good and is_in_place(newest, self._layers[0].scale)
+
+    def _track(self, observation: Observation, frame: Planes, is_fixed: bool, least: float) -> bool:
+        """The newest layer follows each thing, and the background the camera. It must match `least`."""
+        noise, (newest, *older), scratches = observation.noise.luma, self._trackers, self._layer_scratches
+        flow = newest.track(frame[:1], noise, self._scratch)
+        layers = [newest.warped(flow, scratches[0]), *self._layers[1:]]
+        likeness, motion = likeness_of(frame, layers[0].baseline, noise), None
+        if likeness.matched < least:
+            return False
+        if older and not is_fixed:
+            motion = camera_motion(frame, flow, self._scratch)
+            layers[1] = older[0].warped(motion, scratches[1])
+        self._place(observation, layers, [flow, motion])
+        self.likenesses = [likeness, *(likeness_of(frame, layer.baseline, noise) for layer in layers[1:])]
+        self._is_warped, self._matched_when_tracked = True, likeness.matched
+        return True
+
+    def _place(self, observation: Observation, layers: list[Layer], flows: list[Flow | None]) -> None:
+        taps = upscaler_taps(observation.degradation, observation.noise.as_white)
+        self.placed = [
+            place(layer, flow, observation.degradation, taps, scratch, self._workers)
+            for layer, flow, scratch in zip(layers, flows, self._layer_scratches, strict=False)
+        ]
