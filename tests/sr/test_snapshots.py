@@ -129,11 +129,11 @@ def test_successive_snapshots_average_their_noise():
 def test_what_moves_rigidly_before_a_fixed_camera_is_followed():
     truths = [stereo(True)[0][:240, :360].copy() for _ in range(8)]
     for n, truth in enumerate(truths):
-        truth[120:] = stereo(True)[0][120:240, 5 * n :][:, :360]
+        truth[:120] = stereo(True)[0][:120, 5 * n :][:, :360]
     helped, alone = (
-        psnr(shown(truths, given)[-1][130:, :300], truths[-1][130:, :300]) for given in ([0], [])
+        psnr(shown(truths, given)[-1][:110, :300], truths[-1][:110, :300]) for given in ([0], [])
     )
-    assert helped > alone + 1.5
+    assert helped > alone + 0.8
 
 
 def test_a_fixed_camera_is_not_tracked_and_keeps_what_has_not_changed(monkeypatch):

@@ -18,8 +18,10 @@ _MOSTLY, _MOST_UNCHECKED = 0.6, 3
 # So tracking is tried this many frames after a snapshot, if less than this share of the frame matches.
 _TRIAL_AGE, _NEARLY_ALL = 4, 0.85
 _RETRIAL = 150
-# It starts if it matches this much more of the frame, and goes on down to the second share.
-_WORTH_STARTING, _WORTH_KEEPING = 0.12, 0.08
+# It doubles a frame's cost. So it starts only if it matches this much more, and goes on down to the second.
+_WORTH_STARTING, _WORTH_KEEPING = 0.2, 0.12
+# The last flow is kept until it matches this much less than it did.
+_WORTH_RENEWING = 0.03
 
 
 class Placement:
@@ -59,34 +61,36 @@ class Placement:
         self.likenesses, self._is_warped = still, False
         if self.placed and not was_warped:
             return False
-        self._place(observation, self._layers, [None] * len(self._layers))
+        self.placed = [self._place(observation, *each, None) for each in enumerate(self._layers)]
         return True
 
     def _has_stayed(self, frame: Planes, noise: float) -> bool:
         self.likenesses = [likeness_of(frame, each.layer.baseline, noise) for each in self.placed]
         newest = self.likenesses[0]
-        is_as_good = newest.matched > self._matched_when_tracked - _WORTH_KEEPING
+        is_as_good = newest.matched > self._matched_when_tracked - _WORTH_RENEWING
         return is_as_good and is_in_place(newest, self._layers[0].scale)
 
     def _track(self, observation: Observation, frame: Planes, is_fixed: bool, least: float) -> bool:
         """The newest layer follows each thing, and the background the camera. It must match `least`."""
         noise, (newest, *older), scratches = observation.noise.luma, self._trackers, self._layer_scratches
         flow = newest.track(frame[:1], noise, self._scratch)
-        layers = [newest.warped(flow, scratches[0]), *self._layers[1:]]
-        likeness, motion = likeness_of(frame, layers[0].baseline, noise), None
-        if likeness.matched < least:
+        layer = newest.warped(flow, scratches[0])
+        if (likeness := likeness_of(frame, layer.baseline, noise)).matched < least:
             return False
-        if older and not is_fixed:
-            motion = camera_motion(frame, flow, self._scratch)
-            layers[1] = older[0].warped(motion, scratches[1])
-        self._place(observation, layers, [flow, motion])
-        self.likenesses = [likeness, *(likeness_of(frame, layer.baseline, noise) for layer in layers[1:])]
-        self._is_warped, self._matched_when_tracked = True, likeness.matched
+        placed = [self._place(observation, 0, layer, flow)]
+        if older:
+            kept = self.placed[1:]
+            if kept and is_in_place(likeness_of(frame, kept[0].layer.baseline, noise), layer.scale):
+                placed += kept
+            elif is_fixed:
+                placed.append(self._place(observation, 1, self._layers[1], None))
+            else:
+                motion = camera_motion(frame, flow, self._scratch)
+                placed.append(self._place(observation, 1, older[0].warped(motion, scratches[1]), motion))
+        self.placed, self._is_warped, self._matched_when_tracked = placed, True, likeness.matched
+        self.likenesses = [likeness, *(likeness_of(frame, each.layer.baseline, noise) for each in placed[1:])]
         return True
 
-    def _place(self, observation: Observation, layers: list[Layer], flows: list[Flow | None]) -> None:
+    def _place(self, observation: Observation, index: int, layer: Layer, flow: Flow | None) -> Placed:
         taps = upscaler_taps(observation.degradation, observation.noise.as_white)
-        self.placed = [
-            place(layer, flow, observation.degradation, taps, scratch, self._workers)
-            for layer, flow, scratch in zip(layers, flows, self._layer_scratches, strict=False)
-        ]
+        return place(layer, flow, observation.degradation, taps, self._layer_scratches[index], self._workers)
