@@ -148,7 +148,9 @@ class Enhancer:
         for scale in SCALES:
             low = Degradation(scale, scale / 2).shoot(scene)
             create(scale).enhance(low, scene, np.zeros(low.shape[:2]))
-            create(scale).restore(VideoFrame.of(low).to_planar(), snapshot=scene)
+            camera = create(scale)
+            for moved, snapshot in (low, scene), (low, scene), (np.roll(low, 1, 1), None):
+                camera.restore(VideoFrame.of(moved).to_planar(), snapshot=snapshot)
         create(1, noise=5).enhance(scene)
         noisy = create(2, noise=5)
         for reference in (None, scene):

@@ -46,6 +46,7 @@ class Neural(Method):
         self._inference = Inference(scale, workers, device)
         self._snapshots = SnapshotStage(preset.thresholds.related, workers)
         self._mixed: Planes | None = None
+        self._is_coded: bool
         self._flow: Flow | None = None
         self._measurement: Measurement | None = None
         self._canvas: colour.Canvas | None = None

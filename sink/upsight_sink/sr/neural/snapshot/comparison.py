@@ -100,9 +100,7 @@ def compare(
     differences, light, pointwise = planes("differences", 8), planes("light", 3), planes("pointwise", 1)
     mismatch, groups = planes("mismatch", 1), planes("groups", GROUPS, dtype=np.int32)
     summaries = layers[0].summary, layers[-1].summary
-    tones = tuple(
-        tuple(np.float32([each.gain, each.floor, each.ratio])) for each in (likenesses[0], likenesses[-1])
-    )
+    tones = _tones(likenesses[0]), _tones(likenesses[-1])
     near, reach = region.distances, _NETWORK_REACH
 
     def run(*steps: partial[None]) -> None:
@@ -119,6 +117,10 @@ def compare(
     )
     ends, gains = (layers[0].layer, layers[-1].layer), (tones[0][0], tones[1][0])
     return Comparison(differences, light, mismatch, groups, ends, gains)
+
+
+def _tones(likeness: Likeness) -> Tones:
+    return np.float32(likeness.gain), np.float32(likeness.floor), np.float32(likeness.ratio)
 
 
 @kernel

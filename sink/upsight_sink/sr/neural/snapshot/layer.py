@@ -77,7 +77,9 @@ def _match_to_baseline(layer: Layer, noise: float) -> None:
         phases += (offset := np.median((baseline - area)[::7, ::7]))
         area += offset
         usual = cv2.blur(abs(area - cv2.blur(area, (5, 5))), (5, 5)) * 2 + _PLAIN_CHANGE
-        is_other = cv2.dilate((cv2.blur(abs(baseline - area), (3, 3)) > usual).astype(np.float32), None)
+        is_other = cv2.dilate(
+            (cv2.blur(abs(baseline - area), (3, 3)) > usual).astype(np.float32), np.ones((3, 3))
+        )
         mix(baseline[None], area[None], np.maximum(is_changed, is_other))
 
 

@@ -70,8 +70,10 @@ class SceneMemory:
         flow = camera_motion(newest.baseline, trackers[0].track(newest.baseline, noise, scratch), scratch)
         moved = [tracker.warped(flow, Scratch()) for tracker in trackers]
         if likeness_of(newest.baseline, moved[0].baseline, noise).matched >= _LEAST_MATCHED:
-            places = interior(flow) + np.indices(size_of(flow), np.float32)[::-1]
-            supports = (cv2.remap(interior(each), *places, cv2.INTER_NEAREST) for each in self._supports)
+            columns, rows = interior(flow) + np.indices(size_of(flow), np.float32)[::-1]
+            supports = (
+                cv2.remap(interior(each), columns, rows, cv2.INTER_NEAREST) for each in self._supports
+            )
             self.layers, self._supports = moved, [to_planes(each[None])[0] for each in supports]
 
 
@@ -89,7 +91,7 @@ def _average(newest: Layer, last: Layer, texture: Array) -> None:
     # JPEG damage grows with texture, but only so far.
     allowance = np.sqrt(np.minimum(texture, 100)) + 2
     usual = allowance * np.median(interior(mismatch / allowance)[::7, ::7]) + 0.1
-    share = np.clip(2.5 - cv2.dilate(mismatch / usual, None), 0, 1)[None] * _MOST_EARLIER_SHARE
+    share = np.clip(2.5 - cv2.dilate(mismatch / usual, np.ones((3, 3))), 0, 1)[None] * _MOST_EARLIER_SHARE
     mix(newest.luma, last.luma, share)
 
 
