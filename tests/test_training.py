@@ -129,13 +129,14 @@ def test_training_learns_and_resumes_to_the_same_weights(data, tmp_path, monkeyp
 
 def test_the_estimator_runs_the_second_stage_that_was_fitted(data, monkeypatch):
     rng, footage = np.random.default_rng(0), Footage(data)
-    inputs, truth, *others = (
-        np.array(each, np.float32)
-        for each in zip(*(pooling.example(rng, footage) for _ in range(6)), strict=True)
-    )
-    arrays = pooling.fit(*map(torch.from_numpy, (inputs, truth, *others)), steps=40)
+    examples = [pooling.example(rng, footage) for _ in range(6)]
+    arrays = pooling.fit(examples, steps=40)
     monkeypatch.setattr(estimator, "read_weights", lambda name: arrays)
-    before, after = inputs[:, : estimator.VALUES], np.array([estimator.judge(each) for each in inputs])
+    truth = np.array([each.truth for each in examples])
+    before = [each.evidence[: estimator.VALUES] for each in examples]
+    after = [
+        estimator.judge(each.evidence, estimator.edge_votes(each.edges), each.tiles) for each in examples
+    ]
     assert abs(after - truth).mean() < 0.6 * abs(before - truth).mean()
 
 

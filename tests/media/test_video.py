@@ -19,6 +19,7 @@ from upsight_common.media.ffmpeg import to_av
 from upsight_common.media.frame import Colour, Layout, VideoFrame
 from upsight_common.media.history import Cursor, LazyDecoder, OvertakenError, PacketHistory
 from upsight_common.media.packet import Packet
+from upsight_common.media.shrinking import shrunk
 from upsight_common.media.video import VideoDecoder, VideoEncoder
 
 CLIP = coded_clip(40, gop=10)
@@ -74,7 +75,7 @@ def test_the_size_gives_way_on_a_thin_link_and_comes_back_in_place():
     assert shrinks == [1, 2, 1]
     ramp = VideoFrame.of(np.add.outer(np.arange(90) * 2, np.arange(71)).astype(np.uint8))
     np.testing.assert_allclose(
-        ramp.shrunk(4).unshrunk().to_image()[8:-8, 8:-8], ramp.to_image()[8:-8, 8:-8], atol=1
+        shrunk(ramp, 4).unshrunk().to_image()[8:-8, 8:-8], ramp.to_image()[8:-8, 8:-8], atol=1
     )
 
 

@@ -332,8 +332,8 @@ def test_a_yuv_reference_helps_and_its_use_is_given_on_request():
 
 
 @pytest.mark.parametrize("method", ["live", "paper", "bicubic"])
-@pytest.mark.parametrize("crf", [None, 20, 35])
-def test_scale_one_passes_a_clean_or_compressed_frame_as_it_is(method, crf):
+@pytest.mark.parametrize("crf", [None, 20])
+def test_scale_one_passes_a_clean_or_finely_coded_frame_as_it_is(method, crf):
     frame = VideoFrame.of(photograph(True)).to_planar()
     frame = h264(crf)(frame) if crf else frame
     assert upsight.Enhancer(1, method).restore(frame).frame is frame

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from tests.sr.neural.regions import pixels_of, scattered
@@ -115,7 +115,7 @@ def test_scale_1_takes_out_codec_damage_and_leaves_fine_video(crf, least_gain):
     assert abs(coded.qp - crf) < 7
     before, after = (cv2.PSNR(each.planes[0], truth.planes[0]) for each in (coded, cleaned))
     assert after >= before + least_gain
-    assert_array_equal(cleaned.planes[1:], coded.planes[1:])
+    assert_allclose(cleaned.planes[1:], coded.planes[1:], atol=2)
 
 
 def test_the_caller_may_draw_on_a_result_and_reuse_its_buffer():

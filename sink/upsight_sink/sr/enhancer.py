@@ -152,6 +152,9 @@ class Enhancer:
             for moved, snapshot in (low, scene), (low, scene), (np.roll(low, 1, 1), None):
                 camera.restore(VideoFrame.of(moved).to_planar(), snapshot=snapshot)
         create(1, noise=5).enhance(scene)
+        reusing = create(2, blur=1, noise=0)
+        for frame in scene, cv2.circle(scene.copy(), (9, 9), 2, (0, 0, 0)):
+            reusing.enhance(frame)
         noisy = create(2, noise=5)
         for reference in (None, scene):
             noisy.enhance(Degradation(2, 1).shoot(scene), reference)

@@ -167,15 +167,15 @@ def read_tile(tile: VideoFrame, level: float, scale: int, scratch: Scratch, work
     return Sums(
         votes("camera", CAMERA_VALUES),
         votes("optics", VALUES),
-        _edge_votes(luma),
+        edge_votes(edge_profiles(luma)),
         np.array(_moments(luma)),
         np.array(_blocking(luma)),
         1.0,
     )
 
 
-def _edge_votes(luma: Image) -> Array:
-    answers = _perceptron("edges", edge_profiles(luma))
+def edge_votes(profiles: Array) -> Array:
+    answers = _perceptron("edges", profiles)
     weights = np.exp(answers[:, -1].clip(-WEIGHT_LIMIT, WEIGHT_LIMIT))
     return np.append(weights @ answers[:, :-1], weights.sum())
 
@@ -207,16 +207,11 @@ def _blocking(luma: Image) -> tuple[float, float]:
 
 def values_of(sums: Sums, scale: int, colour: bool) -> Array:
     """As `summarize` gives them."""
-    inputs, (*votes, weight) = evidence(sums, scale, colour), sums.edges
-    edges = *np.divide(votes, weight + 1), math.log1p(weight / sums.tiles) - 3
-    # Edges tell most, but a scene's own halos mislead them. The mean of two judges errs less on real lenses.
-    values = (
-        inputs[:VALUES] + (_perceptron("plain", inputs) + _perceptron("judge", np.append(inputs, edges))) / 2
-    )
+    values = judge(evidence(sums, scale, colour), sums.edges, sums.tiles)
     # To `camera`, which has seen no sharpening, sharpened texture looks like noise.
     believed = np.interp(values[-TERMS] / RESPONSE_UNITS[0], (-0.12, -0.02), (1, 0))
     values[NOISE:COMPRESSION] += believed * (_pooled(sums.camera) - values[:CAMERA_VALUES])[NOISE:COMPRESSION]
-    return np.asarray(values)
+    return values
 
 
 def jpeg_likeness(sums: Sums) -> float:
@@ -230,6 +225,13 @@ def evidence(sums: Sums, scale: int, colour: bool) -> Array:
     camera = math.log(min(sums.tiles, _MOST_TILES)), *(scale == each for each in SCALES), colour
     growth = np.diff(norms, axis=0, prepend=0).ravel()
     return np.concatenate([_pooled(sums.optics), np.log(sums.optics[-2:] / sums.tiles), camera, growth])
+
+
+def judge(inputs: Array, edges: Array, tiles: float) -> Array:
+    """The values, from the `evidence` and the sum of the tiles' `edge_votes`."""
+    with_edges = np.concatenate([inputs, edges[:-1] / (edges[-1] + 1), [math.log1p(edges[-1] / tiles) - 3]])
+    # Edges tell most, but a scene's own halos mislead them. The mean of two judges errs less on real lenses.
+    return np.asarray(inputs[:VALUES] + (_perceptron("plain", inputs) + _perceptron("judge", with_edges)) / 2)
 
 
 def _perceptron(name: str, values: Array) -> Array:
