@@ -18,7 +18,7 @@ from upsight_common.client.subscriber import Subscriber
 from upsight_common.files import naming, replacing
 from upsight_common.frames import Frame
 
-ENHANCED = ("door", "left", "noisy")
+ENHANCED = ("left", "noisy", "door")
 
 
 class Show:

@@ -29,8 +29,8 @@ from upsight_sink.sr.neural.windows import Window, windows
 from upsight_sink.sr.runtime.workers import Workers
 
 _ROUNDS, _SETTLED = 3, 0.1
-# The `Noise.coding_error` from which video counts as compressed, and down to which it then still does.
-_CODED, _STILL_CODED = 0.2, 0.12
+# Video counts as compressed from either of these, and then down to this share of them.
+_CODED_ERROR, _CODED_QP, _ONCE_CODED = 0.2, 16, 0.7
 
 
 class Neural(Method):
@@ -116,7 +116,8 @@ class Neural(Method):
         """A first frame may be a photograph, which gets the deeper network."""
         noise, is_blind = observation.noise, bool(observation.sharpening)
         was_noisy, self._is_noisy = self._is_noisy, noise.luma >= LEAST_NOISE
-        is_compressed = noise.coding_error >= (_STILL_CODED if self._is_coded else _CODED)
+        compression = max(noise.coding_error / _CODED_ERROR, (noise.qp or 0) / _CODED_QP)
+        is_compressed = compression >= (_ONCE_CODED if self._is_coded else 1)
         self._is_coded = is_blind and is_compressed and self._model is not None
         self._model = self._preset.single(
             was_noisy and self._is_noisy, is_blind and not self._is_noisy, self._is_coded
