@@ -47,7 +47,7 @@ def main() -> None:
             tables = sections[name].measure(Run(sources, options.quick, options.crop))
             print(*tables, sep="\n\n", flush=True)
             print(f"{name} took {time.monotonic() - start:.0f} s\n", file=sys.stderr, flush=True)
-            page.add(sections[name], tables)
+            page.add(sections[name], tables, sources.names)
             if path:  # After each section, so that a run that is cut short loses only the rest.
                 path.write_text(page.text(list(sections.values())), "utf-8")
 

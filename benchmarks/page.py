@@ -19,9 +19,9 @@ python -m benchmarks cameras    # one section again; --help lists them
 ```
 
 It needs Linux, the `benchmark` extra and an idle machine. Every camera sends H.264 at 15 fps, made by
-x264 at CRF 23 with a key frame every 2 s. Its scene is drawn from scikit-image's photographs, which trained
-no network: three things cross a fixed background, with a little noise. `--clip FILE` puts real footage in its
-place. Sizes are the camera's, and the scale is 2.
+x264 at CRF 23 with a key frame every 2 s. It shows each `--clip FILE`, or else a scene drawn from
+scikit-image's photographs. [Methods](methods.md#quality) credits the footage, which trained no network. Sizes
+are the camera's, and the scale is 2.
 """
 UNMEASURED = "Not measured yet."
 
@@ -48,12 +48,16 @@ class Page:
     def is_from_another_machine(self) -> bool:
         return self._bodies.get("Machine", UNMEASURED).strip() not in (UNMEASURED, machine())
 
-    def add(self, section: ModuleType, tables: list[str]) -> None:
+    def add(self, section: ModuleType, tables: list[str], footage: list[str]) -> None:
+        self._bodies["Footage"] = f"{', '.join(footage)}."
         self._bodies["Machine"] = machine()
         self._bodies[_title(section)] = "\n\n".join(tables)
 
     def text(self, sections: list[ModuleType]) -> str:
-        parts = [INTRODUCTION, f"## Machine\n\n{self._bodies.get('Machine', UNMEASURED).strip()}\n"]
+        facts = (
+            f"## {name}\n\n{self._bodies.get(name, UNMEASURED).strip()}\n" for name in ("Machine", "Footage")
+        )
+        parts = [INTRODUCTION, *facts]
         for section in sections:
             tables = re.search(r"^\|.*\|", self._bodies.get(_title(section), ""), re.MULTILINE | re.DOTALL)
             parts.append(f"## {section.__doc__}\n{tables[0] if tables else UNMEASURED}\n")
