@@ -21,7 +21,7 @@ MODULES = {name: import_module(f"benchmarks.sections.{name}") for name in SECTIO
 def test_a_section_replaces_only_its_own_figures():
     def write(earlier, name, figure):
         page = Page(earlier)
-        page.add(MODULES[name], [table(["a"], [[figure]])] * 2)
+        page.add(MODULES[name], [table(["a"], [[figure]])] * 2, ["door"])
         return page.text(list(MODULES.values()))
 
     both = write(write("", "cameras", 0.25), "transport", 0.75)

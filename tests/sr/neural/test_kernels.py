@@ -90,6 +90,15 @@ def test_upscaling(random, scale):
 
 
 @every_scale
+def test_softening_leans_towards_bicubic(scale):
+    low = photograph()[:40, :50].astype(np.float32)
+    phases = to_planes(np.full((scale**2, *low.shape), 100, np.float32))
+    linear.soften(phases, to_planes(low[None]), scale, 0.25, Region.whole(low.shape), WORKERS)
+    wanted = 25 + 0.75 * cv2.resize(low, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+    assert abs(plain.from_phases(interior(phases), scale)[0] - wanted).mean() < 1
+
+
+@every_scale
 def test_sampling_is_the_cameras(random, size, scale):
     phases, degradation, low = random(scale**2), Degradation(scale, 0.9 * scale), empty(1, size)
     linear.sample(to_planes(phases), degradation, low, WORKERS)

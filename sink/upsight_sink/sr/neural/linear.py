@@ -20,6 +20,8 @@ _ROUGHNESS = 100.0
 # Rounding to 8 bits, and a blur that is never exactly the stated one.
 _LEAST_NOISE = 0.8
 _CORRECTION_PER_CONTRAST = 0.5
+# In LR pixels. For so sharp a camera, U is about as keen as bicubic.
+_INTERPOLATING_BLUR = 0.33
 
 
 @lru_cache(256)
@@ -58,6 +60,14 @@ def subtract_upscaled(
 ) -> None:
     distances = (region or Region.whole(size_of(low))).distances
     rows = partial(_add_upscaled_rows, phases, low, taps, distances, distances, -1.0, math.inf)
+    over_rows(workers, low, len(phases) / 4, rows)
+
+
+def soften(phases: Planes, low: Planes, scale: int, kept: float, region: Region, workers: Workers) -> None:
+    """Keep that share of `phases`, and take the rest from a plain interpolation of `low`."""
+    taps, distances = upscaler_taps(Degradation(scale, _INTERPOLATING_BLUR * scale), 0), region.distances
+    phases *= kept
+    rows = partial(_add_upscaled_rows, phases, low, taps, distances, distances, 1 - kept, math.inf)
     over_rows(workers, low, len(phases) / 4, rows)
 
 

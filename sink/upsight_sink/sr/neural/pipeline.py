@@ -13,7 +13,9 @@ from upsight_sink.sr.neural.changes import Changes, textured
 from upsight_sink.sr.neural.chroma import chroma_reconstruction
 from upsight_sink.sr.neural.degradation.estimator import DegradationEstimator
 from upsight_sink.sr.neural.degradation.measurement import Measurement, response_of
+from upsight_sink.sr.neural.degradation.prior import confidence
 from upsight_sink.sr.neural.inference import Inference, NetworkInput, network_input, use_of
+from upsight_sink.sr.neural.linear import soften
 from upsight_sink.sr.neural.network.weights import arranged_layers
 from upsight_sink.sr.neural.planes import Scratch, interior, to_planes
 from upsight_sink.sr.neural.preset import Model, Preset
@@ -142,6 +144,8 @@ class Neural(Method):
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
         luma = self._restore_luma(observation, inputs, aligned, self._snapshots.weigh(frame, inputs))
+        if not (aligned or self._is_coded) and (kept := confidence(observation.uncertainty)) < 1:
+            soften(luma, frame[:1], self.scale, kept, inputs.region, workers)
         if self._mixed is not None and chroma is not None:
             closest, use = max(aligned, key=lambda each: each.agreement), use_of(self._mixed)
             transfer_chroma(closest, use, observation.degradation, chroma, self._chroma_scratch, workers)

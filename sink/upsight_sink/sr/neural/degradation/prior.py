@@ -22,3 +22,8 @@ def likeliest(response: Array, noise: Noise) -> Array:
     # A clean frame that is very soft more often shows a soft scene than a soft lens, so most of that stays.
     response[0] += np.interp(noise.luma, (0.7, 2), (0.65, 0)) * max(_SOFT - response[0], 0)
     return np.asarray(response)
+
+
+def confidence(uncertainty: tuple[float, ...]) -> float:
+    """The share of the restoring that is kept. Real lenses that look very soft fit the model least."""
+    return float(np.interp(uncertainty[0], (-0.28, -0.1), (0.6, 1))) if uncertainty else 1.0
