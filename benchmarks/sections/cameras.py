@@ -43,7 +43,7 @@ def site_of_cameras(run: Run) -> Rows:
         totals = (partial(site.metric, f"upsight_frames_{kind}_total") for kind in ("degraded", "published"))
         sink, node, degraded, published, *fps = rates(4 * run.seconds, sink_cpu, nodes_cpu, *totals, *counts)
         yield "watched: slowest camera", f"{min(fps):.1f} fps", str(FPS)
-        yield "frames at full quality", f"{1 - degraded / published:.0%}", "100%"
+        yield "frames at full quality", f"{max(1 - degraded / published, 0):.0%}", "100%"
         yield "sink; all nodes", f"{sink:.2f}; {node:.2f} cores", ""
     costs = {file: ffmpeg_cpu_seconds(file, "superfast", 23, 2 * FPS) for file in set(files)}
     yield "FFmpeg", f"{FPS * sum(map(costs.__getitem__, files)):.2f} cores", ""
