@@ -47,7 +47,7 @@ def coded_example(rng: np.random.Generator, footage: Footage, scale: int) -> Exa
     if rng.random() < 0.88:
         camera = camera.with_encoder(rng)
     count = int(rng.choice((1, 3, 5, 8))) if camera.noise.luma < 3 else int(rng.integers(1, 11))
-    return _example(rng, camera, footage.draw(rng, _SIDES[scale] * scale, count, colour, soft=0.45))
+    return _example(rng, camera, footage.draw(rng, _SIDES[scale] * scale, count, colour, soft=0.35, wide=0.5))
 
 
 def deblocking_example(rng: np.random.Generator, footage: Footage, scale: int) -> Example:

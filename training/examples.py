@@ -202,7 +202,7 @@ def optics_example(rng: np.random.Generator, footage: Footage, scale: int) -> Ex
 
 
 def _to_estimate(planes: Image, scale: int, values: Image) -> Example:
-    groups = features.describe(planes, np.zeros((2, *planes.shape[1:]), np.float32), Scratch(), WORKERS)
+    groups = features.describe(planes, features.even_noise_map(0, TILE), Scratch(), WORKERS)
     target = np.broadcast_to(values[:, None, None], (len(values), TILE, TILE))
     return Example(signed_bytes(groups), neutral_conditioning(scale), target)
 

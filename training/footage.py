@@ -23,11 +23,17 @@ class Footage:
         self._takes = [_read(path, start) for path in paths for start in ((0.7,) if held_out else (0, 0.35))]
 
     def draw(
-        self, rng: np.random.Generator, side: int, count: int, colour: bool, soft: float = 0.15
+        self,
+        rng: np.random.Generator,
+        side: int,
+        count: int,
+        colour: bool,
+        soft: float = 0.15,
+        wide: float = 0.0,
     ) -> list[Image]:
         """`count` float32 squares in a row. Where nothing moves, they are one array.
 
-        The share `soft` of the photographs is softened.
+        Of the photographs, the share `wide` is wide views, and `soft` of the others is softened.
         """
         step = rng.normal(0, 2, 2) * (rng.random() < 0.5)
         places = np.rint(np.outer(range(count), step)).astype(int)
@@ -48,6 +54,8 @@ class Footage:
             scenes = scenes if colour else [cv2.cvtColor(scene, cv2.COLOR_BGR2GRAY) for scene in scenes]
         elif rng.random() < _TEXT_SHARE:
             scenes = [_with_text(rng, self._images.draw(rng, room, room, colour))] * count
+        elif rng.random() < wide:
+            scenes = [_processed(rng, self._images.draw_wide_view(rng, room, colour), 0.1)] * count
         else:
             scenes = [_processed(rng, self._images.draw(rng, room, room, colour), soft)] * count
         if room == side:

@@ -164,6 +164,7 @@ _blind = partial(
 )
 _blind_still = partial(_blind, _LUMA_ENDS, Footage, still_example, shares={2: 0.35, 3: 0.23, 4: 0.42})
 _blind_coded = partial(_blind, {2: (8, 4)}, Footage, coded_example, shares={2: 1.0})
+_deep_coded = partial(_blind, {3: (8, 9), 4: (8, 16)}, Footage, coded_example, shares={3: 0.35, 4: 0.65})
 _deblock = partial(_blind, {2: (8, 1)}, Footage, deblocking_example, shares={2: 1.0})
 _chroma = partial(Recipe, {s: (12, 2 * s**2) for s in SCALES}, Images, chroma_example, _single_loss, _EVEN)
 _camera = partial(
@@ -191,6 +192,7 @@ RECIPES = {
     "live-video": _luma(_video, width=16, depth=9, reuse=32, steps=40_000, rate=2e-3),
     "live-blind": _blind_still(width=16, depth=13, reuse=40, steps=16_000, rate=5e-4, batch=16),
     "live-coded": _blind_coded(width=16, depth=5, reuse=150, steps=20_000, rate=1.2e-3, batch=32, crop=32),
+    "live-coded-deep": _deep_coded(width=16, depth=13, reuse=55, steps=18_000, rate=7e-4, batch=16),
     "best-luma": _luma(_either, width=64, depth=16, reuse=6, steps=92_000, rate=1.3e-3),
     "live-mixed": _mixed(width=16, depth=6, reuse=96, steps=40_000, rate=2e-3),
     "best-mixed": _mixed(width=48, depth=12, reuse=48, steps=40_000, rate=1.2e-3, batch=64),

@@ -30,7 +30,8 @@ KEY_INTERVAL = 2.0
 """Seconds. Recorders cut their segments at key frames, and an RTSP server's new clients begin at one."""
 KEY_SHARE = 0.4
 """Of the bitrate."""
-FULL_HD_BITRATE = 2e6
+FULL_HD_BITRATE = 4e6
+"""Half of this would lose most of what restoring gains on a busy scene."""
 FILL_SECONDS, CARD_SECONDS, START_SECONDS = 2.0, 1.0, 0.4
 """The longest silence while online, while offline, and for a new player. Frigate hangs up after 5 s."""
 LEAST_STEP = 0.002

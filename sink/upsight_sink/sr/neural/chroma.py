@@ -31,10 +31,13 @@ def chroma_reconstruction(
         noise, degradation, region = noise.halved(), degradation.halved(), region.halved
     taps = upscaler_taps(degradation, noise.chroma_as_white)
     if is_coded and observation.noise.chroma < _LEAST_NOISE:
-        chroma = halve(planes[1:], "halved chroma", scratch) if is_halved else planes[1:]
+        chroma = halve(planes[1:], "halved chroma", scratch, region) if is_halved else planes[1:]
         return Reconstruction(None, groups, chroma, taps, (), scratch, region, region.emptied)
     if is_halved:
-        planes, noise_map = halve(planes, "halved", scratch), halve(inputs.noise_map, "noise map", scratch)
+        planes, noise_map = (
+            halve(planes, "halved", scratch, region),
+            halve(inputs.noise_map, "noise map", scratch),
+        )
         noise_map[0] *= noise.luma / max(inputs.noise.luma, 1e-3)
         groups = features.describe(planes, noise_map, scratch, workers, region=region)
     network = tuned_network("chroma", degradation.scale, conditioning_for(degradation, noise), device)

@@ -12,7 +12,7 @@ from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.formats import Range, enlarged, has_colour, ranges
 from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, over_rows, size_of, width_of
-from upsight_sink.sr.neural.region import next_run
+from upsight_sink.sr.neural.region import REACH, Region, next_run
 from upsight_sink.sr.neural.windows import Window
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector, store, truncate
@@ -25,19 +25,25 @@ Mapping = tuple[Any, ...]
 """From grey levels to stored values: the lowest and the highest, then a gain and an offset."""
 
 
-def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0) -> Planes:
+def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0, region: Region | None = None) -> Planes:
     """One plane for a grey frame; else luma, blue and red difference. `level` is one grey level.
 
-    Each sample of 4:2:0 chroma is repeated over its block, so that `halve` gives it back.
+    Each sample of 4:2:0 chroma is repeated over its block, so that `halve` gives it back. Only what is
+    within reach of `region` is written.
     """
     planes = scratch.planes("frame", 3 if has_colour(frame) else 1, frame.layout.size[::-1])
-    shares = np.split(planes, len(frame.planes))
+    shares, distances = (
+        np.split(planes, len(frame.planes)),
+        (region or Region.whole(size_of(planes))).distances,
+    )
     for index, (zero, span) in enumerate(ranges(frame.layout)):
         rows = np.ascontiguousarray(frame.planes[index])
         rows = rows.reshape(len(rows), -1)
         # One compiled form serves writable and read-only images.
         rows.flags.writeable = False
-        _split_rows(rows, index > 0, np.float32(zero), np.float32(1 / (level * span)), shares[index])
+        _split_rows(
+            rows, index > 0, np.float32(zero), np.float32(1 / (level * span)), distances, shares[index]
+        )
     return planes
 
 
@@ -76,50 +82,68 @@ class Canvas:
                 join(index, phases, nothing, (-128 / level, 127 / level), own)
 
 
-def halve(planes: Planes, name: str, scratch: Scratch) -> Planes:
-    """The mean of each 2x2 block: the planes at the size of 4:2:0 chroma."""
+def halve(planes: Planes, name: str, scratch: Scratch, region: Region | None = None) -> Planes:
+    """The mean of each 2x2 block: the planes at the size of 4:2:0 chroma. `region` is of that size."""
     height, width = size_of(planes)
-    _halve(planes, out := scratch.planes(name, len(planes), ((height + 1) // 2, (width + 1) // 2)))
+    out = scratch.planes(name, len(planes), size := ((height + 1) // 2, (width + 1) // 2))
+    _halve(planes, (region or Region.whole(size)).distances, out)
     return out
 
 
 @kernel
-def _halve(planes: Planes, out: Planes) -> None:
+def _halve(planes: Planes, distances: Array, out: Planes) -> None:
+    width = width_of(out)
     for y in range(out.shape[1]):
         below = min(2 * y + 1, planes.shape[1] - 1)
-        for plane in range(len(out)):
-            upper, lower, row = (
-                planes[plane, 2 * y, MARGIN:],
-                planes[plane, below, MARGIN:],
-                out[plane, y, MARGIN:],
-            )
-            for x in range(width_of(out)):
-                row[x] = (upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]) * np.float32(
-                    0.25
+        left, right = next_run(distances, y, 0, width, REACH)
+        while left < width:
+            for plane in range(len(out)):
+                upper, lower = (
+                    planes[plane, 2 * y, MARGIN + 2 * left :],
+                    planes[plane, below, MARGIN + 2 * left :],
                 )
+                row = out[plane, y, MARGIN + left :]
+                for x in range(right - left):
+                    total = upper[2 * x] + upper[2 * x + 1] + lower[2 * x] + lower[2 * x + 1]
+                    row[x] = total * np.float32(0.25)
+            left, right = next_run(distances, y, right, width, REACH)
         extend(out, y)
 
 
 @kernel
-def _split_rows(rows: Array, repeat: bool, zero: np.float32, unit: np.float32, planes: Planes) -> None:
+def _split_rows(
+    rows: Array, repeat: bool, zero: np.float32, unit: np.float32, distances: Array, planes: Planes
+) -> None:
     width = width_of(planes)
     for y in range(planes.shape[1]):
-        row, luma = rows[y // 2 if repeat else y], planes[0, y, MARGIN:]
-        if repeat:
-            for x in range(len(row)):
-                luma[2 * x] = luma[2 * x + 1] = (row[x] - zero) * unit
-        elif len(planes) == 1:
-            for x in range(width):
-                luma[x] = (row[x] - zero) * unit
-        else:
-            blue_difference, red_difference = planes[1, y, MARGIN:], planes[2, y, MARGIN:]
-            for x in range(width):
-                blue, green, red = row[3 * x] * unit, row[3 * x + 1] * unit, row[3 * x + 2] * unit
-                grey = _RED * red + _GREEN * green + _BLUE * blue
-                luma[x] = grey
-                blue_difference[x] = (blue - grey) / _BLUE_RANGE
-                red_difference[x] = (red - grey) / _RED_RANGE
-        extend(planes, y)
+        left, right = next_run(distances, y, 0, width, REACH)
+        while left < width:
+            first, count = planes[0, y, MARGIN + left :], right - left
+            if repeat:
+                row = rows[y // 2, left // 2 :]
+                for x in range((count + 1) // 2):
+                    first[2 * x] = first[2 * x + 1] = (row[x] - zero) * unit
+            elif len(planes) == 1:
+                row = rows[y, left:]
+                for x in range(count):
+                    first[x] = (row[x] - zero) * unit
+            else:
+                row, second, third = (
+                    rows[y, 3 * left :],
+                    planes[1, y, MARGIN + left :],
+                    planes[2, y, MARGIN + left :],
+                )
+                for x in range(count):
+                    blue, green, red = row[3 * x] * unit, row[3 * x + 1] * unit, row[3 * x + 2] * unit
+                    grey = _RED * red + _GREEN * green + _BLUE * blue
+                    first[x], second[x], third[x] = (
+                        grey,
+                        (blue - grey) / _BLUE_RANGE,
+                        (red - grey) / _RED_RANGE,
+                    )
+            left, right = next_run(distances, y, right, width, REACH)
+            if left == width:
+                extend(planes, y)
 
 
 @kernel

@@ -9,7 +9,7 @@ from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.method import Observation
 from upsight_sink.sr.neural import colour
 from upsight_sink.sr.neural.changes import Changes
-from upsight_sink.sr.neural.inference import NetworkInput, network_input
+from upsight_sink.sr.neural.inference import NetworkInput, network_input, reach_of
 from upsight_sink.sr.neural.linear import RADIUS
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.network.tuning import tuned_network
@@ -29,9 +29,9 @@ def deblocking_input(
     observation: Observation, scratch: Scratch, workers: Workers, region: Region | None = None
 ) -> NetworkInput:
     """The camera's blur is part of what it saw, and stays."""
-    frame = colour.split(observation.low, scratch, observation.level)
+    frame = colour.split(observation.low, scratch, observation.level, region)
     any_blur = replace(observation, degradation=Degradation(FILED_UNDER, 1.0), references=())
-    noise_map = scratch.planes("no noise", 2, size_of(frame))
+    noise_map = features.even_noise_map(0, size_of(frame)[1])
     return network_input(frame, noise_map, observation.noise, any_blur, scratch, workers, region)
 
 
@@ -44,7 +44,8 @@ class Deblocking:
     def restore(self, observation: Observation) -> VideoFrame:
         low, scratch, workers = observation.low, self._scratch, self._workers
         self._canvas = self._canvas or colour.Canvas(low, 1)
-        for window in windows(observation, self._changes.since_restored(observation, is_coded=True)):
+        changed = self._changes.since_restored(observation, is_coded=True)
+        for window in windows(observation, replace(changed, reach=reach_of("deblock", FILED_UNDER))):
             if (region := window.region).is_empty:
                 continue
             inputs = deblocking_input(window.observation, scratch, workers, region)
@@ -52,6 +53,6 @@ class Deblocking:
             groups, chroma = inputs.groups[features.LUMA], inputs.planes[1:]
             luma = Reconstruction(network, groups, inputs.luma, _IDENTITY, (), scratch, region, region)
             if low.layout.format == "yuv420p":
-                chroma = colour.halve(chroma, "chroma", scratch)
+                chroma = colour.halve(chroma, "chroma", scratch, region.halved)
             self._canvas.write(reconstruct(luma, workers), chroma if len(chroma) else None, window, workers)
         return self._canvas.frame(low)

@@ -8,11 +8,11 @@ import numpy as np
 
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.method import Observation
-from upsight_sink.sr.neural.degradation.sharpening import unsharpen
+from upsight_sink.sr.neural.degradation.sharpening import RADIUS, unsharpen
 from upsight_sink.sr.neural.linear import upscaler_taps
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.network.tuning import tuned_network
-from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_for
+from upsight_sink.sr.neural.network.weights import Conditioning, arranged_layers, conditioning_for
 from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of
 from upsight_sink.sr.neural.preset import Axes, Model
 from upsight_sink.sr.neural.reconstruction import Reconstruction, reconstruct
@@ -84,6 +84,11 @@ def network_input(
     return NetworkInput(
         planes, noise_map, noise, groups, region, upscaler_taps(degradation, noise.as_white), *conditionings
     )
+
+
+def reach_of(network: str, scale: int) -> int:
+    """How far a pixel's output looks: through the layers, the features and the correction of sharpening."""
+    return len(arranged_layers(network, scale).channels) + RADIUS
 
 
 class Inference:

@@ -14,7 +14,7 @@ from upsight_sink.sr.neural.chroma import chroma_reconstruction
 from upsight_sink.sr.neural.degradation.estimator import DegradationEstimator
 from upsight_sink.sr.neural.degradation.measurement import Measurement, response_of
 from upsight_sink.sr.neural.degradation.prior import confidence
-from upsight_sink.sr.neural.inference import Inference, NetworkInput, network_input, use_of
+from upsight_sink.sr.neural.inference import Inference, NetworkInput, network_input, reach_of, use_of
 from upsight_sink.sr.neural.linear import soften
 from upsight_sink.sr.neural.network.weights import arranged_layers
 from upsight_sink.sr.neural.planes import Scratch, interior, to_planes
@@ -83,12 +83,14 @@ class Neural(Method):
 
     def restore(self, observation: Observation) -> VideoFrame:
         """What has not changed stays as it was last restored."""
-        had_references, model = self._mixed is not None, self._model
-        if self._choose_model(observation) != model or had_references:
+        had_references, last_model = self._mixed is not None, self._model
+        if (model := self._choose_model(observation)) != last_model or had_references:
             self._changes.reset()
         region = self._changes.since_restored(observation, self._is_coded)
         if observation.references or self._snapshots.needs_whole(observation, region):
             region = Region.whole(observation.low.layout.size[::-1])
+        else:
+            region = replace(region, reach=reach_of(model.network, self.scale))
         # A reference or a snapshot may be needed from anywhere.
         is_shared = observation.references or observation.snapshot or self._snapshots.is_active
         parts = [Window(0, observation, region)] if is_shared else windows(observation, region)
@@ -130,7 +132,9 @@ class Neural(Method):
         workers, observation = self.workers, window.observation
         if self._is_noisy:
             load_kernels()
-        frame = colour.split(observation.low, self._scratch, observation.level)
+        # The denoiser keeps all of the frame.
+        needed = None if self._is_noisy else window.region
+        frame = colour.split(observation.low, self._scratch, observation.level, needed)
         inputs = workers.beside(
             partial(self._input, frame, observation, denoiser, window.region), self._estimator.catch_up
         )

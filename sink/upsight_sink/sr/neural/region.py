@@ -1,6 +1,6 @@
 """The part of a frame that is worked on, in whole vectors of one row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -19,6 +19,8 @@ class Region:
     wanted: Array
     """Booleans, (height, vectors in a row)."""
     width: int
+    reach: int = REACH
+    """How far from it the inputs are needed."""
 
     @staticmethod
     @lru_cache(32)
@@ -34,13 +36,14 @@ class Region:
     def distances(self) -> Array:
         """From each vector to the nearest wanted one, in pixels across or down: 0 if it is wanted itself.
 
-        Kernels read this. Beyond `REACH`, it only says that it is further.
+        Kernels read this. Beyond `reach`, it is further than any of them looks. But one more vector to each
+        side counts as just within reach, since `halved` may cover that much more.
         """
         if self.is_whole:
             return np.zeros(self.wanted.shape, np.uint8)
         if self.is_empty:
             return np.full(self.wanted.shape, _FAR, np.uint8)
-        return _distances(np.ascontiguousarray(self.wanted))
+        return _distances(np.ascontiguousarray(self.wanted), self.reach)
 
     @cached_property
     def is_whole(self) -> bool:
@@ -53,21 +56,21 @@ class Region:
     @cached_property
     def halved(self) -> "Region":
         """What covers it on the planes of 4:2:0 chroma."""
-        return Region(_any_of(_any_of(self.wanted, 2).T, 2).T, (self.width + 1) // 2)
+        return Region(_any_of(_any_of(self.wanted, 2).T, 2).T, (self.width + 1) // 2, self.reach // 2)
 
     def flipped(self, axes: tuple[int, ...]) -> "Region":
         """What covers it in the flipped frame."""
         if self.is_whole or not axes:
             return self
         pixels = np.flip(self.wanted.repeat(LANES, 1)[:, : self.width], axes)
-        return Region(_any_of(pixels.T, LANES).T, self.width)
+        return replace(self, wanted=_any_of(pixels.T, LANES).T)
 
     @cached_property
     def emptied(self) -> "Region":
         return Region(np.zeros_like(self.wanted), self.width)
 
     def __and__(self, other: "Region") -> "Region":
-        return Region(self.wanted & other.wanted, self.width)
+        return replace(self, wanted=self.wanted & other.wanted)
 
 
 def _any_of(flags: Array, count: int) -> Array:
@@ -97,24 +100,28 @@ def next_run(distances: Array, y: int, x: int, width: int, reach: int = 0) -> tu
 
 
 @kernel
-def _distances(wanted: Array) -> Array:
-    height, count = wanted.shape
-    down = np.empty(wanted.shape, np.uint8)
-    run = np.full(count, _FAR, np.uint8)
+def _distances(wanted: Array, reach: int) -> Array:
+    """The rows are padded, so that the steps across are taken over all of them in one loop."""
+    (height, count), steps = wanted.shape, (reach - 1) // LANES + 2
+    down = np.full((height + 2, count + steps), _FAR, np.uint8)
     for y in range(height):
+        flags, above, row = wanted[y], down[y], down[y + 1]
         for x in range(count):
-            run[x] = down[y, x] = 0 if wanted[y, x] else min(run[x], _FAR - 1) + 1
-    run[:] = _FAR
-    for y in range(height - 1, -1, -1):
+            row[x] = np.uint8(0) if flags[x] else np.uint8(min(above[x], np.uint8(_FAR - 1)) + 1)
+    for y in range(height, 0, -1):
+        below, row = down[y + 1], down[y]
         for x in range(count):
-            run[x] = down[y, x] = min(down[y, x], min(run[x], _FAR - 1) + 1)
-    distances = down.copy()
-    for step in range(1, REACH // LANES + 2):
-        gap = np.uint8(1 + (step - 1) * LANES)
-        for y in range(height):
-            left, right, left_down, right_down = distances[y], distances[y, step:], down[y], down[y, step:]
-            for x in range(len(right)):
-                left[x] = min(left[x], max(right_down[x], gap))
-            for x in range(len(right)):
-                right[x] = min(right[x], max(left_down[x], gap))
+            row[x] = min(row[x], np.uint8(min(below[x], np.uint8(_FAR - 1)) + 1))
+    nearest = down.copy()
+    own, columns = nearest.reshape(-1)[steps:-steps], down.reshape(-1)
+    for step in range(1, steps + 1):
+        gap = np.uint8(min(1 + (step - 1) * LANES, reach))
+        left, right = columns[steps - step :], columns[steps + step :]
+        for x in range(len(own)):
+            own[x] = min(own[x], max(min(left[x], right[x]), gap))
+    distances, most = np.empty(wanted.shape, np.uint8), np.uint8(reach)
+    for y in range(height):
+        row, out = nearest[y + 1], distances[y]
+        for x in range(count):
+            out[x] = row[x] if row[x] <= most else np.uint8(_FAR)
     return distances

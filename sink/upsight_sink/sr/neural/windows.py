@@ -37,5 +37,5 @@ def windows(observation: Observation, region: Region) -> list[Window]:
         wanted = np.zeros_like(region.wanted[:rows])
         wanted[start - top : stop - top] = region.wanted[start:stop]
         low = crop(observation.low, top, 0, rows, width)
-        made.append(Window(top, replace(observation, low=low), Region(wanted, width)))
+        made.append(Window(top, replace(observation, low=low), replace(region, wanted=wanted)))
     return made

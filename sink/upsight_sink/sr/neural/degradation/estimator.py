@@ -32,7 +32,7 @@ from upsight_sink.sr.neural.degradation.sharpening import (
     gaussian_coordinates,
     with_sharpness,
 )
-from upsight_sink.sr.neural.network.features import describe
+from upsight_sink.sr.neural.network.features import describe, even_noise_map
 from upsight_sink.sr.neural.network.tuning import tuned_network
 from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_for, read_weights
 from upsight_sink.sr.neural.planes import Scratch, interior
@@ -56,7 +56,7 @@ _MEMORY = 0.96
 # After so many tiles in a row whose noise lies this far to one side, the light has changed.
 _DISSENTERS, _DISSENT = 8, 1.5
 # Once the first tiles are read, and while the last one agreed, one is read every so many frames.
-_FRAMES_A_TILE = 6
+_FRAMES_A_TILE = 15
 # What stands still keeps the quality of its finest frame, so the quantiser is believed to rise only so fast.
 _QP_RISE = 0.1
 _HALF_HIDDEN = 4.0
@@ -153,7 +153,7 @@ def neutral_conditioning(scale: int) -> Conditioning:
 def read_tile(tile: VideoFrame, level: float, scale: int, scratch: Scratch, workers: Workers) -> Sums:
     size, planes = tile.layout.size[::-1], split(tile, scratch, level)
     groups, luma = (
-        describe(planes, scratch.planes("noise map", 2, size), scratch, workers),
+        describe(planes, even_noise_map(0, size[1]), scratch, workers),
         interior(planes)[0],
     )
 

@@ -9,7 +9,7 @@ functions. The first coordinate is overall sharpness; the others tell halos from
 """
 
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -125,28 +125,27 @@ def unsharpen(
     """
     distances = (region or Region.whole(size_of(planes))).distances
     out, gain = scratch.planes("unsharpened", len(planes), size_of(planes)), noise_gain(sharpening)
-    scaled = scratch.planes("unsharpened noise map", len(noise_map), size_of(planes))
-
-    def fill(start: int, stop: int) -> None:
-        _filter_rows(planes, correction_taps(sharpening), distances, out, start, stop)
-        out[1:, start:stop] = planes[1:, start:stop]
-        np.multiply(noise_map[:, start:stop], gain, scaled[:, start:stop])
-
-    over_rows(workers, planes, 4, fill)
+    scaled = scratch.planes("unsharpened noise map", len(noise_map), size_of(noise_map))
+    np.multiply(noise_map, gain, scaled)
+    over_rows(workers, planes, 4, partial(_filter_rows, planes, correction_taps(sharpening), distances, out))
     return out, scaled, replace(noise, luma=noise.luma * gain)
 
 
 @kernel
 def _filter_rows(planes: Planes, taps: Array, distances: Array, out: Planes, start: int, stop: int) -> None:
-    """Filter the first plane by `taps`, which are symmetric. Differences keep an even area exactly even."""
+    """Filter the first plane by the symmetric `taps`, and copy the others.
+
+    Differences keep an even area exactly even.
+    """
     width = width_of(planes)
     pairs = np.zeros((RADIUS + 1, 1, planes.shape[2]), np.float32)
     for y in range(start, stop):
         if next_run(distances, y, 0, width, REACH)[0] == width:
             continue
-        for row in range(RADIUS + 1):
-            for x in range(0, width, LANES):
-                put(pairs, row, 0, x, at(planes, 0, y - row, x) + at(planes, 0, y + row, x))
+        for x in range(0, width, LANES):
+            if is_near(distances, y, x, REACH):
+                for row in range(RADIUS + 1):
+                    put(pairs, row, 0, x, at(planes, 0, y - row, x) + at(planes, 0, y + row, x))
         extend(pairs, 0)
         for x in range(0, width, LANES):
             if not is_near(distances, y, x, REACH):
@@ -159,4 +158,6 @@ def _filter_rows(planes: Planes, taps: Array, distances: Array, out: Planes, sta
                         row, column
                     ]
             put(out, 0, y, x, centre + change)
-        extend(out[:1], y)
+            for plane in range(1, len(planes)):
+                put(out, plane, y, x, at(planes, plane, y, x))
+        extend(out, y)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from upsight_sink.sr.arrays import Array, Planes
-from upsight_sink.sr.neural.planes import Scratch, at, over_rows, pack, put, size_of, width_of
+from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, over_rows, pack, put, size_of, width_of
 from upsight_sink.sr.neural.region import REACH, Region, is_near
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import LANES, Vector
@@ -33,12 +33,17 @@ def describe(
     """The frame's own groups, followed by `room` more that are left unfilled, within reach of `region`.
 
     `noise_map` has two planes: the noise that is left in each pixel's luma, and how far the newest frame
-    lay from it. For a frame with no history these are the camera's noise and zero.
+    lay from it.
     """
     groups = scratch.planes(f"groups and {room}", FRAME_GROUPS + room, size_of(frame), np.int32)
     distances = (region or Region.whole(size_of(frame))).distances
     over_rows(workers, frame, 1, partial(_describe_rows, frame, noise_map, distances, groups))
     return groups
+
+
+def even_noise_map(noise: float, width: int) -> Planes:
+    """That of a frame with no history. Its one row stands for all, as `at` reads it."""
+    return np.full((2, 1, width + 2 * MARGIN), [[[noise]], [[0]]], np.float32)
 
 
 @inline

@@ -105,9 +105,8 @@ class TorchNetwork(nn.Module):
             for scale in SCALES
             if f"stem.{scale}.weights" in arrays
         }
-        network = cls(
-            ends, len(arrays["stem.2.weights"]), len(trunk_of(arrays)), arrays["tuner.weight"].shape[1]
-        )
+        width = len(arrays["trunk.0.weights"])
+        network = cls(ends, width, len(trunk_of(arrays)), arrays["tuner.weight"].shape[1])
         state = {name: torch.from_numpy(value) for name, value in arrays.items()}
         for name in [key.removesuffix(".steps") for key in state if key.endswith(".steps")]:
             state[f"{name}.kernel"] = (

@@ -5,6 +5,7 @@ H + a (V - H + b change + c miss + d smooth(miss)). A tiny network gives the fou
 Where a is zero, the result is exactly H.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -56,7 +57,7 @@ def weigh(found: Comparison, inputs: NetworkInput, weights: Planes, use: Planes,
     network = tuned_network("snapshot", len(inputs.taps), inputs.mixed_conditioning)
     limit = partial(_limit_rows, weights, found.differences, found.light, found.mismatch, use, counts, near)
     over_rows(workers, use, 5, partial(network.fill, found.groups, weights, distances=near), limit)
-    return Region(counts, region.width)
+    return replace(region, wanted=counts)
 
 
 def weighted_layers(

@@ -11,7 +11,7 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.arrays import Planes
-from upsight_sink.sr.neural.network.features import laplacian, pack_signed
+from upsight_sink.sr.neural.network.features import even_noise_map, laplacian, pack_signed
 from upsight_sink.sr.neural.network.tuning import tuned_network
 from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_for
 from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, over_rows, put, size_of, width_of
@@ -44,17 +44,16 @@ class TemporalDenoiser:
     def merge(self, frame: Planes, noise: Noise) -> tuple[Planes, Planes, Noise]:
         """The merged planes, their noise map (see `features.describe`), and the noise typically left."""
         size, scratch = size_of(frame), self._scratch
-        noise_map = scratch.planes("noise map", 2, size)
         state = self._history.planes("state", len(frame) + 1, size)
         earlier, self._state = self._state, state if noise.luma >= LEAST_NOISE else None
         self.has_merged = self._state is not None and earlier is state
         if not self.has_merged:
-            noise_map[0], noise_map[1] = noise.luma, 0
             if self._state is not None:
                 state[:-1], state[-1] = frame, 1
-            return frame, noise_map, noise
+            return frame, even_noise_map(noise.luma, size[1]), noise
 
         predicted, groups = self.compare(frame, noise)
+        noise_map = scratch.planes("noise map", 2, size)
         gate, change = tuned_network("gate", 2, gate_conditioning(noise)), scratch.planes("change", 1, size)
         update = partial(_update_rows, frame, predicted, change, float(noise.luma), state, noise_map)
         over_rows(self._workers, frame, 8, partial(gate.fill, groups, change), update)
