@@ -83,8 +83,9 @@ class Encoder:
             "crf": f"{self.crf:.1f}",
             "g": str(self.key_interval),
         }
-        quiet = {"x265-params": "log-level=none:pools=none:info=0"}
-        return map(RoundTrip(self.name, options | quiet), map(VideoFrame.of, images))
+        if self.name == "libx265":
+            options["x265-params"] = "log-level=none:pools=none:info=0"
+        return map(RoundTrip(self.name, options), map(VideoFrame.of, images))
 
 
 @dataclass(frozen=True)

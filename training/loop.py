@@ -19,6 +19,9 @@ from upsight_common.files import replacing
 from upsight_sink.sr.neural.network.torch_network import TorchNetwork
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+# bfloat16 holds every byte and every weight exactly, but few processors are quick at it.
+_HAS_BFLOAT16 = DEVICE.type == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16")
+_PRECISION = torch.bfloat16 if _HAS_BFLOAT16 else torch.float32
 _STEPS_PER_ROUND = 1000
 _STEPS_PER_BASIS = 100
 _WARM_UP = 400
@@ -111,6 +114,5 @@ def _draw_scales(recipe: Recipe, steps: int, seed: tuple[int, ...]) -> list[int]
 
 
 def _objective(network: TorchNetwork, loss: Callable[..., Tensor], scale: int, batch: Batch) -> Tensor:
-    # bfloat16 holds every byte and every weight exactly, but few processors are quick at it.
-    features = batch.features.bfloat16() if DEVICE.type == "cuda" else batch.features.float()
-    return loss(network(features, batch.conditioning, scale), batch.target, batch.details)
+    answer = network(batch.features.to(_PRECISION), batch.conditioning, scale)
+    return loss(answer, batch.target, batch.details)

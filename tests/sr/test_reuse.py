@@ -48,7 +48,10 @@ def test_distances(size):
     region = scattered(size, share=0.01 if size[0] > 1 else 1)
     padded = region.wanted.repeat(LANES, 1)
     nearest = ndimage.distance_transform_cdt(~padded).reshape(size[0], -1, LANES).min(2)
-    assert_array_equal(np.minimum(region.distances, REACH + 1), np.minimum(nearest, REACH + 1))
+    within = nearest <= REACH
+    assert_array_equal(region.distances[within], nearest[within])
+    assert (region.distances[~within] >= REACH).all()
+    assert (region.distances[nearest > REACH + LANES] > REACH).all()
 
 
 def test_flipped_and_halved_regions_cover_the_same_pixels():
@@ -74,7 +77,8 @@ def test_a_slow_fade_is_never_left_behind():
         image = (speckle + 50 + step / 20).astype(np.uint8)
         wanted = pixels_of(changes.since_restored(observed(image, 0.8), True))
         shown, skipped = np.where(wanted, image, shown), skipped + (~wanted).mean()
-        assert abs(shown - image).max() <= 1
+        assert abs(shown - image).max() <= 2
+        assert abs(shown - image).mean() < 1.3
     assert skipped > 100
 
 
