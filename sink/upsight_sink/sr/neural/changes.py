@@ -86,7 +86,7 @@ def _camera(observation: Observation) -> Array:
 
 def _with_channels(plane: Image) -> Image:
     """Contiguous and writable, so that one compiled form serves every frame of a bit depth."""
-    return np.require(plane.reshape(*plane.shape[:2], -1), requirements="CW")
+    return np.require(plane.reshape(*plane.shape[:2], -1), requirements=("C", "W"))
 
 
 def _no_energy(size: tuple[int, int]) -> Array:
