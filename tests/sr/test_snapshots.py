@@ -100,6 +100,15 @@ def test_what_a_visitor_uncovers_is_sharp_though_the_last_snapshots_hid_it(step,
     assert remembered > forgotten + 2
 
 
+def test_what_moves_does_not_flash_sharp_at_a_snapshot():
+    truths = [with_visitor(photograph(True), 30 + 21 * n) for n in range(7)]
+    visitor = [
+        psnr(high[64:156, 34 + 21 * n :][:, :52], truth[64:156, 34 + 21 * n :][:, :52])
+        for n, (high, truth) in enumerate(zip(shown(truths, [0, 5]), truths, strict=True))
+    ]
+    assert visitor[5] < max(visitor[4], visitor[6]) + 2 < visitor[0]
+
+
 def test_what_stays_becomes_the_background():
     empty, parked = photograph(True), with_visitor(photograph(True), 100)
     covered = parked.copy()

@@ -98,8 +98,8 @@ class Enhancer:
         finite means unknown. Without it the views are matched from the images. For a calibrated rig,
         or for several references, pass `Reference` objects.
 
-        `snapshot` is this camera's own full-size frame of this instant. Later frames keep drawing on it,
-        wherever they still agree with it.
+        `snapshot` is this camera's own full-size frame of this instant. Later frames draw on it, wherever
+        they still agree with it. So does this one, unless that would make it stand out from its neighbours.
         """
         frame = VideoFrame.of(check_image(low, "the image", ("uint8", "uint16")))
         high = self.restore(frame, _references(reference, disparity), snapshot=snapshot).frame.to_image()

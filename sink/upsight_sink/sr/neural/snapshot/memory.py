@@ -15,8 +15,8 @@ from upsight_sink.sr.runtime.workers import Workers
 
 # What stays for seven snapshots, such as a parked car, becomes the background.
 _DECAY = 0.9
-# In output pixels.
-_LEAST_MOTION = 0.1
+# In output pixels. Up to here, resampling a snapshot loses as much as following the camera gains.
+_LEAST_MOTION = 0.3
 _LEAST_MATCHED = 0.25
 _MOST_EARLIER_SHARE = 0.4
 

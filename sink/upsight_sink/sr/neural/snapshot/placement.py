@@ -18,6 +18,8 @@ _MOSTLY, _MOST_UNCHECKED = 0.6, 3
 # So tracking is tried this many frames after a snapshot, if less than this share of the frame matches.
 _TRIAL_AGE, _NEARLY_ALL = 4, 0.85
 _RETRIAL = 150
+# At scale 2 it would triple the cost of a fixed camera, whose frames are large and have less to gain.
+_LEAST_TRIAL_SCALE = 3
 # It doubles a frame's cost. So it starts only if it matches this much more, and goes on down to the second.
 _WORTH_STARTING, _WORTH_KEEPING = 0.2, 0.12
 # The last flow is kept until it matches this much less than it did.
@@ -37,7 +39,8 @@ class Placement:
     def begin(self, layers: list[Layer], observation: Observation) -> None:
         self._layers, self.placed = layers, []
         self._trackers = [Tracker(layer, observation.degradation, self._workers) for layer in layers]
-        self._until_trial, self._until_check = 0 if self._is_warped else _TRIAL_AGE, 0
+        self._until_trial = 0 if self._is_warped else max(self._until_trial, _TRIAL_AGE)
+        self._until_check = 0
 
     def follow(self, observation: Observation, changed: float) -> bool:
         """Whether they had to be placed anew. `changed` is the share of the frame that has."""
@@ -49,8 +52,9 @@ class Placement:
         frame = split(observation.low, self._scratch, observation.level)
         still = [likeness_of(frame, layer.baseline, noise) for layer in self._layers]
         best, was_warped = max(still, key=lambda each: each.matched), self._is_warped
-        is_fixed = is_in_place(best, self._layers[0].scale)
-        may_gain = best.matched < _NEARLY_ALL and (was_warped or self._until_trial <= 0)
+        is_fixed = is_in_place(best, scale := self._layers[0].scale)
+        is_due = scale >= _LEAST_TRIAL_SCALE and (was_warped or self._until_trial <= 0)
+        may_gain = is_due and best.matched < _NEARLY_ALL
         if may_gain or not is_fixed:
             if was_warped and self.placed and self._has_stayed(frame, noise):
                 return False

@@ -8,7 +8,7 @@ from upsight_sink.sr.neural.planes import Scratch, interior, over_rows, size_of
 from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot import fusion
 from upsight_sink.sr.neural.snapshot.comparison import Comparison, compare
-from upsight_sink.sr.neural.snapshot.layer import layer_of
+from upsight_sink.sr.neural.snapshot.layer import Layer, layer_of
 from upsight_sink.sr.neural.snapshot.memory import SceneMemory
 from upsight_sink.sr.neural.snapshot.placement import Placement
 from upsight_sink.sr.runtime.workers import Workers
@@ -25,7 +25,8 @@ class SnapshotStage:
         self._memory, self._scratch = SceneMemory(self._workers), Scratch()
         self._placement = Placement(self._workers)
         self._found: Comparison | None = None
-        self._is_related = False
+        self._waiting: Layer | None = None
+        self._is_related = self._had_snapshot = False
 
     @property
     def is_active(self) -> bool:
@@ -33,9 +34,8 @@ class SnapshotStage:
 
     def needs_whole(self, observation: Observation, changed: Region) -> bool:
         """First, for every frame: whether all of it must be restored, though only so much has changed."""
-        if observation.snapshot:
-            degradation, noise = observation.degradation, observation.noise.luma
-            self._memory.add(layer_of(observation.snapshot, observation.level, noise), degradation, noise)
+        if layer := self._due_layer(observation):
+            self._memory.add(layer, observation.degradation, observation.noise.luma)
             self._placement.begin(self._memory.layers, observation)
             self._use[fusion.COVERED] = 0
         elif changed.is_empty or not self.is_active:
@@ -78,6 +78,21 @@ class SnapshotStage:
     def use(self) -> Image | None:
         """How much each LR pixel of the last frame took from snapshots, 0 to 255."""
         return quantize(interior(self._use)[fusion.WEIGHT] * 255) if self._is_related else None
+
+    def _due_layer(self, observation: Observation) -> Layer | None:
+        """In the frame of a snapshot's own instant, all that moves would be sharp, and so would flash.
+
+        So it waits for the next frame, unless it is the first or every frame has one.
+        """
+        snapshot, waiting, self._waiting = observation.snapshot, self._waiting, None
+        had_snapshot, self._had_snapshot = self._had_snapshot, snapshot is not None
+        if snapshot is None:
+            return waiting
+        layer = layer_of(snapshot, observation.level, observation.noise.luma)
+        if had_snapshot or not self.is_active or snapshot.baseline.planes[0] is not observation.low.planes[0]:
+            return layer
+        self._waiting = layer
+        return None
 
     @property
     def _weights(self) -> Planes:
