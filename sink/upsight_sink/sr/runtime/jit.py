@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,11 @@ class _KernelCache(caching.FunctionCache):
     def __init__(self, function: Function) -> None:
         super().__init__(function)
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, source_stamp=None)
+
+    def load_overload(self, signature: object, context: object) -> object:
+        """Numba would first import all that it can compile, SciPy too, which is a third of a start."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: object, code: object) -> None:
         try:
