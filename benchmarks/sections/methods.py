@@ -1,7 +1,7 @@
 """Methods
 
 The mean milliseconds that an `Enhancer` takes for a decoded frame, on all cores. The reference is the other
-view of Middlebury's Motorcycle pair, uncompressed and panning. A dash stands for frames of several seconds.
+view of Middlebury's Motorcycle pair, panning. A dash stands for frames of several seconds.
 """
 
 import time
@@ -17,8 +17,9 @@ from benchmarks.measuring import Run, timed
 from benchmarks.report import ABSENT, milliseconds, table
 from benchmarks.sources import FPS
 from upsight import Enhancer, Reference
-from upsight_common.media.ffmpeg import from_av
+from upsight_common.media.ffmpeg import EXPORT_QP, from_av
 from upsight_common.media.frame import VideoFrame
+from upsight_sink.offline.evaluation.codec import RoundTrip
 
 MOST_PIXELS = {"live": 1920 * 1080, "best": 640 * 360, "paper": 320 * 180, "bicubic": 1920 * 1080}
 Frames = Sequence[tuple[VideoFrame, Sequence[Reference]]]
@@ -26,13 +27,16 @@ Frames = Sequence[tuple[VideoFrame, Sequence[Reference]]]
 
 def decoded(size: tuple[int, int], is_quiet: bool, run: Run) -> Frames:
     with av.open(str(run.sources.video(size, is_quiet=is_quiet))) as video:
+        video.streams.video[0].codec_context.options = dict(EXPORT_QP)
         return [(from_av(frame), ()) for frame in islice(video.decode(video=0), 2 * FPS + 2)]
 
 
 def paired(run: Run) -> Frames:
     samples = Case(640, 360, 2, guidance="matched").samples()
+    options = {"preset": "veryfast", "tune": "zerolatency", "crf": "23"}
+    own, other = (RoundTrip("libx264", options) for _ in range(2))
     return [
-        (VideoFrame.of(each.low), [Reference(each.reference)])
+        (own(VideoFrame.of(each.low)), [Reference(other(VideoFrame.of(each.reference)))])
         for each in samples
         if each.reference is not None
     ]
