@@ -1,14 +1,20 @@
-"""Real images that scikit-image ships, cut into what the tests need."""
+"""Real images that scikit-image ships, and the cameras that the tests point at them."""
 
 from functools import cache
 
 import cv2
 import numpy as np
+import pytest
 import skimage.data
 
+from upsight_common.degradation import Degradation
 from upsight_common.images import psnr
 from upsight_sink.offline.evaluation.codec import RoundTrip
 from upsight_sink.sr.bicubic import bicubic
+
+HALF, THIRD = Degradation(2, 1.0), Degradation(3, 1.6)
+learned = pytest.mark.parametrize("method", ["live", "best"])
+both_kinds = pytest.mark.parametrize("colour", [False, True], ids=["grey", "colour"])
 
 
 @cache
@@ -32,3 +38,11 @@ def gain(high, low, truth):
 
 def h264(crf):
     return RoundTrip("libx264", {"preset": "veryfast", "tune": "zerolatency", "crf": str(crf)})
+
+
+def shoot(degradation, truth, noise=0, seed=0):
+    return degradation.shoot(truth, noise, np.random.default_rng(seed))
+
+
+def jpeg(image, quality):
+    return cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], -1)
