@@ -21,6 +21,8 @@ SHRINK_QP, ENLARGE_QP = 42, 31
 """Above the first, half the size looks better once it is restored. It needs a QP that is about 9 lower."""
 QUARTER_SHRINK_QP, QUARTER_ENLARGE_QP = 50, 35
 """The same between half the size and a quarter, which loses so much that it is only the last resort."""
+H265_QP = 5
+"""H.265's larger blocks keep a frame worth its size for this much longer."""
 URGENT_QP = 7
 """This far past either, the size changes at once, and not only when that has lasted."""
 SETTLE_SECONDS = 2.0
@@ -154,9 +156,10 @@ class AdaptiveEncoder:
 
     def _thresholds(self) -> tuple[float, float]:
         """The QPs at which to shrink and to enlarge."""
+        offset = H265_QP * (self._codec == "h265")
         return (
-            QUARTER_SHRINK_QP if self._shrink > 1 else SHRINK_QP,
-            QUARTER_ENLARGE_QP if self._shrink > 2 else ENLARGE_QP,
+            QUARTER_SHRINK_QP if self._shrink > 1 else SHRINK_QP + offset,
+            QUARTER_ENLARGE_QP if self._shrink > 2 else ENLARGE_QP + offset,
         )
 
     def _can_shrink(self) -> bool:
@@ -178,4 +181,4 @@ def _first_effort(codec: VideoCodec, pixel_rate: float, bitrate: float) -> int:
     effort = _QUICK if bitrate > 0.25 * pixel_rate else _QUICK + (pixel_rate < 15e6) + (pixel_rate < 5e6)
     effort = _QUICKER if bitrate > pixel_rate else effort
     is_board = platform.machine().startswith(("aarch", "armv"))
-    return max(0, effort - 2 * (codec == "h265") - is_board)
+    return max(0, effort - (codec == "h265") - is_board)

@@ -11,7 +11,6 @@ import av
 
 from upsight_common.media.ffmpeg import to_av
 from upsight_common.media.frame import VideoFrame
-from upsight_common.media.packet import VideoCodec
 from upsight_common.media.rate_control import COARSEST_QP, RateControl
 from upsight_common.media.video import EncoderSettings, FfmpegEncoder
 
@@ -28,24 +27,35 @@ _FIXED_QP, _MACROBLOCK, _KEY_ATTEMPTS = 30, 16, 3
 # Regions need adaptive quantization to be on. The psychovisual modes are off, because they put in grain of
 # their own, which the sink would enlarge.
 _COMMON = "scenecut=0:qcomp=1:ipratio=1:aq-mode=1:aq-strength=0.001"
-_LIBRARIES: dict[VideoCodec, tuple[str, str]] = {
-    "h264": ("x264", "keyint=infinite:psy=0"),
-    "h265": ("x265", "keyint=-1:open-gop=0:psy-rd=0:info=0:log-level=none:pools={threads}"),
-}
+
+
+def _x264_parameters(settings: EncoderSettings) -> str:
+    # Weights serve only fades. Subpixel motion takes a quarter of the time, for about 0.05 dB.
+    return "keyint=infinite:psy=0" + ":weightp=0:subme=0" * (PRESETS[settings.effort] == "superfast")
+
+
+def _x265_parameters(settings: EncoderSettings) -> str:
+    """At low rates, small blocks with their own QP and filter cost more bits than they save.
+
+    So do wavefronts, which only threads need.
+    """
+    block = max(side for side in (16, 32, 64) if side <= min(settings.layout.size))
+    threads = f"pools={settings.threads}:wpp={int(settings.threads > 1)}"
+    return f"keyint=-1:open-gop=0:psy-rd=0:info=0:log-level=none:ctu={block}:qg-size={block}:sao=0:{threads}"
+
+
+_LIBRARIES = {"h264": ("x264", _x264_parameters), "h265": ("x265", _x265_parameters)}
 
 
 class SoftwareEncoder(FfmpegEncoder):
     def __init__(self, settings: EncoderSettings) -> None:
-        library, own = _LIBRARIES[settings.codec]
-        if library == "x264" and PRESETS[settings.effort] == "superfast":
-            # Weights serve only fades. Subpixel motion takes a quarter of the time, for about 0.05 dB.
-            own += ":weightp=0:subme=0"
+        library, parameters = _LIBRARIES[settings.codec]
         options = {
             "preset": PRESETS[settings.effort],
             "tune": "zerolatency",
             "crf": str(_FIXED_QP),
             "forced-idr": "1",
-            f"{library}-params": f"{_COMMON}:{own.format(threads=settings.threads)}",
+            f"{library}-params": f"{_COMMON}:{parameters(settings)}",
         }
         super().__init__(replace(settings, bitrate=0), f"lib{library}", options)
         self._rate = RateControl(settings.layout.width * settings.layout.height, settings.finest_qp)
