@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 
 from upsight_sink.sr.runtime.instructions import X86
-from upsight_sink.sr.runtime.vectors import INSTRUCTIONS, LANES, dot4, gather, ints, load, pack_bytes, store
+from upsight_sink.sr.runtime.vectors import (
+    INSTRUCTIONS,
+    LANES,
+    dot4,
+    gather,
+    gather_pair,
+    ints,
+    load,
+    pack_bytes,
+    store,
+)
 
 
 @numba.njit
@@ -18,7 +28,7 @@ def copy(source, target, start, to):
 
 @numba.njit
 def pick(source, offset, target):
-    store(target, (0,), gather(source, ints(offset)))
+    store(target, (0,), gather(source, ints(offset - 2), 2))
 
 
 @pytest.mark.parametrize(("start", "to"), [(-1, 0), (2, 0), (0, -1), (0, 2)])
@@ -37,6 +47,20 @@ def test_gathers_are_checked(offset):
     assert target.tolist() == [0x07060504] * LANES
     with pytest.raises(IndexError):
         pick(source, offset, target)
+
+
+@numba.njit
+def pick_pair(source, offsets, start, target):
+    for row, words in enumerate(gather_pair(source, load(offsets, (0,)), start)):
+        store(target, (row, 0), words)
+
+
+def test_a_pair_is_the_eight_bytes_at_each_offset():
+    source, target = np.arange(3 * LANES + 8, dtype=np.uint8), np.zeros((2, LANES), np.int32)
+    pick_pair(source, offsets := np.arange(0, 3 * LANES, 3, dtype=np.int32), 3, target)
+    assert target.T.copy().view(np.uint8).tolist() == (offsets[:, None] + np.arange(3, 11)).tolist()
+    with pytest.raises(IndexError):
+        pick_pair(source, offsets, 4, target)
 
 
 @numba.njit

@@ -224,24 +224,48 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, index, value), generate
 
 
+def _gathered(context: Any, builder: Any, array: Any, operands: Any, element: Any) -> Any:
+    """An `element` for each lane. `operands` are the array, the lanes' offsets and a start for them all."""
+    source, (offsets, start) = context.make_array(array)(context, builder, operands[0]), operands[1:]
+    first, lanes = builder.gep(source.data, [start]), ir.VectorType(element, LANES)(ir.Undefined)
+    for lane in map(INT, range(LANES)):
+        offset = builder.zext(builder.extract_element(offsets, lane), source.nitems.type)
+        if context.enable_boundscheck:
+            last = builder.add(start, offset.type(element.width // array.dtype.bitwidth - 1))
+            _check(context, builder, builder.add(offset, last), source.nitems)
+        address = builder.bitcast(builder.gep(first, [offset]), element.as_pointer())
+        lanes = builder.insert_element(lanes, builder.load(address, align=1), lane)
+    return lanes
+
+
 @intrinsic
-def gather(typing: Any, array: Any, offsets: Any) -> Any:
-    """In each lane, the four bytes that start at element `offsets` of the flattened C-contiguous array."""
+def gather(typing: Any, array: Any, offsets: Any, start: Any) -> Any:
+    """In each lane, the four bytes from element `start + offsets` of the flattened C-contiguous array.
+
+    Gathers that differ only in `start` share the work of taking `offsets` apart.
+    """
     vector = _FLOATS if array.dtype == types.float32 else _INTS
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        source = context.make_array(array)(context, builder, arguments[0])
-        words = ir.VectorType(INT, LANES)(ir.Undefined)
-        for lane in map(INT, range(LANES)):
-            offset = builder.zext(builder.extract_element(arguments[1], lane), source.nitems.type)
-            if context.enable_boundscheck:
-                last = builder.add(offset, offset.type(32 // array.dtype.bitwidth - 1))
-                _check(context, builder, last, source.nitems)
-            address = builder.bitcast(builder.gep(source.data, [offset]), INT.as_pointer())
-            words = builder.insert_element(words, builder.load(address, align=1), lane)
+        words = _gathered(context, builder, array, arguments, INT)
         return builder.bitcast(words, context.get_value_type(vector))
 
-    return vector(array, offsets), generate
+    return vector(array, offsets, types.intp), generate
+
+
+@intrinsic
+def gather_pair(typing: Any, array: Any, offsets: Any, start: Any) -> Any:
+    """As `gather`, and then the four bytes after those, for hardly more work."""
+    pair = types.UniTuple(_INTS, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        both = _gathered(context, builder, array, arguments, ir.IntType(64))
+        words = builder.bitcast(both, ir.VectorType(INT, 2 * LANES))
+        return context.make_tuple(
+            builder, pair, [pick(builder, words, range(n, 2 * LANES, 2)) for n in (0, 1)]
+        )
+
+    return pair(array, offsets, types.intp), generate
 
 
 def _emit(method: Any) -> Any:

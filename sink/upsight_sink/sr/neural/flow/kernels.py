@@ -62,7 +62,7 @@ def sample_at(target: SearchImage, x: int, y: int, step_x: Vector, step_y: Vecto
     column, right = locate(target, step_x + (lane_numbers() + x), centre, 1, 4)
     row, down = locate(target, step_y + y, centre, 0, 2)
     offset = row * target.pixels.shape[1] + column
-    above, below = gather(target.pixels, offset), gather(target.pixels, offset + target.pixels.shape[1])
+    above, below = gather(target.pixels, offset, 0), gather(target.pixels, offset, target.pixels.shape[1])
     upper = (above & 255) + right * ((above >> 8 & 255) - (above & 255))
     lower = (below & 255) + right * ((below >> 8 & 255) - (below & 255))
     return (upper + down * (lower - upper)) * target.gain

@@ -26,6 +26,7 @@ from upsight_sink.sr.runtime.vectors import (
     dot4,
     floats,
     gather,
+    gather_pair,
     ints,
     lane_numbers,
     load,
@@ -148,10 +149,12 @@ def _warp_rows(
             left, right = locate(reference, at(flow, 0, y, x) + (lane_numbers() + x), -2, 1, 12)
             top, down = locate(reference, at(flow, 1, y, x) + y, -2, 0, span)
             corner, entry = top * pitch + left, truncate(right * 64 + 0.5) * 8
-            for word in range((span + 3) // 4):
-                for row in range(span):
-                    store(words, (row, word, 0), gather(reference.pixels, corner + (row * pitch + 4 * word)))
-            first, second, third = gather(_ACROSS, entry), gather(_ACROSS, entry + 4), ints(0)
+            for row in range(span):
+                for word, value in enumerate(gather_pair(reference.pixels, corner, row * pitch)):
+                    store(words, (row, word, 0), value)
+                if span > 8:
+                    store(words, (row, 2, 0), gather(reference.pixels, corner, row * pitch + 8))
+            (first, second), third = gather_pair(_ACROSS, entry, 0), ints(0)
             for tap in range(_TAPS):
                 store(taps, (tap, 0), tap_at(_DOWN, tap, down))
             for column in range(scale):

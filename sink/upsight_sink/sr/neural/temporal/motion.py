@@ -42,10 +42,10 @@ from upsight_sink.sr.runtime.workers import Workers
 _COARSEST = 1500
 _FIRST_STEPS = np.array([(2, 0), (-2, 0), (0, 2), (0, -2)])
 # In a fixed camera, motion of fewer pixels than this is more likely noise, and resampling would only blur.
-_STILL = 0.6
+_STILL = 0.85
 _FAR = 16.0
 # Among enough proposals, one always fits the noise a little better than standing still does.
-_FAVOUR = 0.92
+_FAVOUR = 0.9
 # The image is resampled frame after frame, so what short taps lose of its finest band adds up.
 _TAPS = 8
 _POLYNOMIALS = tap_polynomials(_TAPS, lobes=4, degree=5)
@@ -104,6 +104,7 @@ def _shift_rows(
     Luma gets all the taps, chroma two and the variance one. The move down adds a plane of distances.
     """
     (count, height, pitch), width = state.shape, width_of(state)
+    area = height * pitch
     last, stride = (height - 1, pitch) if down else (width - 1, 1)
     for y in range(start, stop):
         for x in range(0, width, LANES):
@@ -122,12 +123,12 @@ def _shift_rows(
             fraction, luma = place - whole, floats(0)
             for tap in range(_TAPS):
                 offset = minimum(maximum(whole + (tap + 1 - _TAPS // 2), 0), last) * stride
-                luma += gather(state, origin + offset) * tap_at(_POLYNOMIALS, tap, fraction)
+                luma += gather(state, origin + offset, 0) * tap_at(_POLYNOMIALS, tap, fraction)
             put(out, 0, y, x, luma)
+            earlier, later = origin + whole * stride, origin + minimum(whole + 1, last) * stride
             for plane in range(1, count - 1):
-                origin += height * pitch
-                before = gather(state, origin + whole * stride)
-                after = gather(state, origin + minimum(whole + 1, last) * stride)
+                before, after = gather(state, earlier, plane * area), gather(state, later, plane * area)
                 put(out, plane, y, x, before + fraction * (after - before))
-            put(out, count - 1, y, x, gather(state, origin + height * pitch + truncate(place + 0.5) * stride))
+            nearest = origin + truncate(place + 0.5) * stride
+            put(out, count - 1, y, x, gather(state, nearest, (count - 1) * area))
         extend(out, y)
