@@ -14,15 +14,15 @@ torch = pytest.importorskip("torch", reason="needs the train extra: make test EX
 
 from tests.sr.photographs import photograph
 from training import dataset, loop, pooling
+from training.distillation import answer_of
 from training.footage import Footage
 from training.initialization import create_network, inherit
+from training.pruning import density_of
 from training.recipes import RECIPES
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.neural.degradation import estimator
 from upsight_sink.sr.neural.network.torch_network import TorchNetwork
-from upsight_sink.sr.neural.network.tuning import tuned_network
 from upsight_sink.sr.neural.network.weights import WEIGHTS, conditioning_for
-from upsight_sink.sr.neural.planes import Scratch, interior
 from upsight_sink.sr.noise import Noise
 
 
@@ -56,12 +56,12 @@ def shipped(name):
 TINY = replace(RECIPES["live-luma"], depth=2, steps=60, batch=2, reuse=1, shares={2: 0.7, 3: 0.3}, rate=0.02)
 
 
-def trained(data, checkpoint, make):
+def trained(data, checkpoint, make, recipe=TINY):
     torch.manual_seed(0)
     network = create_network(TINY)
     untrained = deepcopy(network)
     with torch.compiler.set_stance("force_eager"):
-        loop.train(network, TINY, make, checkpoint, seed=0)
+        loop.train(network, recipe, make, checkpoint, seed=0)
     after, before = loop.validate([network, untrained], TINY, TINY.examples(data, True), 10)
     assert after < before
     return network.to_arrays()
@@ -74,22 +74,22 @@ def test_every_weight_file_has_a_recipe_and_all_are_small():
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_kernels_run_what_pytorch_trained(name, data):
-    example = RECIPES[name].examples(data, False)(np.random.default_rng(1), 2)
-    count, *size = example.features.shape
+    scale = min(RECIPES[name].ends)
+    example = RECIPES[name].examples(data, False)(np.random.default_rng(1), scale)
+    features, conditioning = torch.tensor(example.features.copy()), torch.tensor(example.conditioning)
     with torch.no_grad():
-        features, conditioning = (
-            torch.tensor(example.features.copy()).float(),
-            torch.tensor(example.conditioning).float(),
-        )
-        wanted = shipped(name)(features[None], conditioning[None], 2)[0].numpy()
-    groups, outputs = (
-        Scratch().planes("", count // 4, size, np.int32),
-        Scratch().planes("", len(wanted), size),
-    )
-    unsigned = (example.features ^ np.int8(-128)).reshape(-1, 4, *size).transpose(0, 2, 3, 1)
-    interior(groups)[:] = np.ascontiguousarray(unsigned).view(np.int32)[..., 0]
-    tuned_network(name, 2, example.conditioning).fill(groups, outputs, 0, size[0])
-    assert abs(interior(outputs) - wanted).mean() < 0.02 * wanted.std() + 0.1
+        wanted = shipped(name)(features[None].float(), conditioning[None].float(), scale)[0].numpy()
+    assert abs(answer_of(name, example, scale) - wanted).mean() < 0.02 * wanted.std() + 0.1
+    assert density_of(shipped(name)) <= RECIPES[name].density
+
+
+@pytest.mark.parametrize("name", ["live-video", "live-mixed"])
+def test_a_teachers_answer_stands_in_for_the_truth(name, data):
+    recipe, scores = RECIPES[name], []
+    for teacher in recipe.teacher, None:
+        make = replace(recipe, teacher=teacher).examples(data, False)
+        scores += loop.validate([shipped(name)], recipe, make, 3)
+    assert scores[0] == pytest.approx(scores[1], abs=0.5)
 
 
 def test_exported_weights_are_a_copy_that_loads_back():
@@ -125,6 +125,13 @@ def test_training_learns_and_resumes_to_the_same_weights(data, tmp_path, monkeyp
     resumed = trained(data, tmp_path / "stopped.pt", make)
     monkeypatch.setattr(dataset, "usable_cores", lambda: 3)
     np.testing.assert_equal(resumed, trained(data, tmp_path / "whole.pt", make))
+
+
+def test_pruning_reaches_its_density_and_the_network_still_learns(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_STEPS_PER_BASIS", 5)
+    recipe = replace(TINY, density=0.5)
+    arrays = trained(data, tmp_path / "pruned.pt", recipe.examples(data, False), recipe)
+    assert 0.45 < density_of(TorchNetwork.from_arrays(arrays)) <= 0.5
 
 
 def test_the_estimator_runs_the_second_stage_that_was_fitted(data, monkeypatch):

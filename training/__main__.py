@@ -11,6 +11,7 @@ import typer
 
 from training.initialization import create_network, inherit
 from training.loop import train, validate
+from training.pruning import density_of
 from training.recipes import RECIPES
 from upsight_common.files import replacing
 from upsight_sink.sr.neural.network.torch_network import TorchNetwork
@@ -51,7 +52,8 @@ def main(
     rivals = [_read(shipped)] if shipped.exists() else []
     loss, *old_losses = validate([network, *rivals], recipe, recipe.examples(data, True))
     print(f"held-out loss {loss:.4f}", *(f"against {old:.4f}" for old in old_losses))
-    if any(old <= loss for old in old_losses):
+    # One that is denser than the recipe allows may well be better, but is too slow.
+    if rivals and old_losses[0] <= loss and density_of(rivals[0]) <= recipe.density:
         print(f"kept {shipped.name}")
         return
     with replacing(shipped) as temporary, temporary.open("wb") as file:

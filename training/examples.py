@@ -27,6 +27,7 @@ from upsight_sink.sr.neural.network.weights import Conditioning, conditioning_fo
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.neural.preset import LIVE
 from upsight_sink.sr.neural.reference.aligner import ReferenceAligner
+from upsight_sink.sr.neural.reference.contradiction import drop_contradicted
 from upsight_sink.sr.neural.reference.transfer import with_candidates
 from upsight_sink.sr.neural.temporal.denoiser import LEAST_NOISE, TemporalDenoiser, gate_conditioning
 from upsight_sink.sr.noise import Noise
@@ -97,7 +98,8 @@ def observe(
 
 
 def _noisy_camera(rng: np.random.Generator, scale: int, colour: bool) -> Camera:
-    while (camera := Camera.draw(rng, scale, colour, clean=0)).noise.luma < LEAST_NOISE:
+    """Few compress, since the video of an undeclared camera that does has its own network."""
+    while (camera := Camera.draw(rng, scale, colour, clean=0, jpeg=0.1)).noise.luma < LEAST_NOISE:
         pass
     return camera
 
@@ -134,10 +136,10 @@ def mixed_example(rng: np.random.Generator, scenes: Scenes, scale: int) -> Examp
     camera = Camera.draw(rng, scale, colour=False, clean=0.55)
     truth, reference = scenes.draw(rng, with_depth=rng.random() < 0.55)
     observation = Observation(VideoFrame.of(truth), 1.0, camera.degradation, camera.noise, (reference,))
-    return _with_reference(truth, observe(rng, camera, truth), observation)
+    return with_reference(truth, observe(rng, camera, truth), observation)
 
 
-def _with_reference(truth: Image, merged: tuple[Image, Image, Noise], observation: Observation) -> Example:
+def with_reference(truth: Image, merged: tuple[Image, Image, Noise], observation: Observation) -> Example:
     inputs, aligner = (
         network_input(*merged, observation, Scratch(), WORKERS),
         ReferenceAligner(LIVE, WORKERS, realign=False),
@@ -146,10 +148,11 @@ def _with_reference(truth: Image, merged: tuple[Image, Image, Noise], observatio
     candidates = aligner.align(
         inputs.luma, reference, observation.degradation, inputs.noise.luma, inputs.taps
     ).candidates
+    drop_contradicted(candidates, inputs.luma, LIVE.thresholds.slack_for(inputs.noise), Scratch())
     groups = with_candidates(inputs.groups, inputs.luma, candidates, WORKERS)
     details = np.concatenate([interior(candidate.detail) for candidate in candidates])
     target = beyond_linear(truth[None], inputs.luma, inputs.taps)
-    return Example(signed_bytes(groups[features.LUMA]), inputs.conditioning, target, details)
+    return Example(signed_bytes(groups[features.LUMA]), inputs.mixed_conditioning, target, details)
 
 
 def _filmed(

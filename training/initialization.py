@@ -5,6 +5,9 @@ import torch
 from training.recipes import Recipe
 from upsight_sink.sr.neural.network.torch_network import Layer, TorchNetwork
 
+# New weights round to zero, but are not zero, which would count as pruned.
+_FAINT = 1e-4
+
 
 def create_network(recipe: Recipe) -> TorchNetwork:
     """The trunk starts near the identity, which does for a plain stack what skip connections would."""
@@ -30,10 +33,10 @@ def inherit(network: TorchNetwork, parent: TorchNetwork) -> None:
         if not isinstance(layer, Layer):
             continue
         if name not in older:
-            layer.kernel.zero_()[:, :, 1, 1] = torch.eye(len(layer.kernel))
+            layer.kernel.mul_(_FAINT)[:, :, 1, 1] += torch.eye(len(layer.kernel))
             continue
         outputs, inputs = older[name].kernel.shape[:2]
-        layer.kernel[:outputs] = 0
+        layer.kernel[:outputs] *= _FAINT
         layer.kernel[:outputs, :inputs] = older[name].kernel
         layer.tuning.unflatten(0, (2, -1))[:, :outputs] = older[name].tuning.unflatten(0, (2, -1))
         layer.affine.view(2, -1)[:, :outputs] = older[name].affine.view(2, -1)

@@ -14,6 +14,7 @@ from torch import Tensor
 from training.cuda_graph import GraphedStep
 from training.dataset import Batch, Maker, datasets
 from training.optimizer import Soap
+from training.pruning import Pruning
 from training.recipes import Recipe
 from upsight_common.files import replacing
 from upsight_sink.sr.neural.network.torch_network import TorchNetwork
@@ -44,16 +45,18 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
     for optimizer, own_rate in (soap, rate), (adam, gentle_rate):
         for group in optimizer.param_groups:
             group["lr"] = own_rate
-    objective = torch.compile(_objective, dynamic=False)
+    objective, pruning = torch.compile(_objective, dynamic=False), Pruning(network, recipe.density)
 
     def step_at(scale: int) -> None:
         loss = objective(network, recipe.loss, scale, dataset[scale].crops(recipe.batch, recipe.crop))
         loss.backward()
+        pruning.mask_gradients()
         total.add_(loss.detach())
         gentle_rate.copy_(rate * _SHARE_FOR_GAINS)
         for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()
+        pruning.mask_weights()
 
     steppers: dict[int, Callable[[], None]] = {scale: partial(step_at, scale) for scale in recipe.shares}
     if DEVICE.type == "cuda":
@@ -71,6 +74,7 @@ def train(network: TorchNetwork, recipe: Recipe, make: Maker, checkpoint: Path, 
             steppers[scale]()
             if step % _STEPS_PER_BASIS == 0:
                 soap.follow_eigenvectors()
+                pruning.prune(step / recipe.steps)
         if not math.isfinite(loss := total.item() / (last - first)):
             raise FloatingPointError(f"the loss diverged before step {last}; lower the rate")
         total.zero_()

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from training.cameras import Camera
 from training.examples import filmed_blind, stakes
 from training.footage import Footage
-from training.recipes import response_loss
+from training.losses import response_loss
 from upsight_common.files import replacing
 from upsight_sink.sr.arrays import Array
 from upsight_sink.sr.formats import crop, has_colour

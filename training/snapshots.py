@@ -48,7 +48,7 @@ def snapshot_example(rng: np.random.Generator, footage: Footage, scale: int) -> 
     inputs = network_input(*merged, observation, scratch, WORKERS)
     restored = interior(
         Inference(scale, WORKERS, CPU).infer(
-            LIVE.single(denoiser.has_merged, is_blind=True, is_coded=bool(camera.encoder)), inputs, ()
+            LIVE.single(scale, denoiser.has_merged, is_blind=True, is_coded=bool(camera.encoder)), inputs, ()
         )
     )
     comparison = stage.compare(planes, inputs)

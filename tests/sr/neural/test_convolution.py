@@ -61,6 +61,17 @@ def test_convolution(rng, size, largest):
     assert_array_equal(convolved(values, layers, 13), plain.convolve(values, layers)[:13])
 
 
+@pytest.mark.parametrize("density", [0, 0.05, 0.7])
+def test_pruned_taps_are_left_out(rng, density):
+    layers, values, count = random_layers(rng), rng.integers(256, size=(12, 9, 2 * LANES + 1)), 0
+    for weights, *_ in layers:
+        kept = rng.random((len(weights) // BLOCK, weights.shape[1] // 4, 3, 3)) < density
+        weights *= kept.repeat(BLOCK, 0).repeat(4, 1)
+        count += kept.sum((1, 2, 3)).clip(1).sum()
+    assert len(arrange_weights([layer[0] for layer in layers]).taps) == count
+    assert_array_equal(convolved(values, layers, 13), plain.convolve(values, layers)[:13])
+
+
 @pytest.mark.parametrize(("lowest", "highest"), [(64, 64), (-64, -64), (-64, 64), (-20, 20), (0, 9), (0, 0)])
 def test_no_image_overflows_a_sum(rng, lowest, highest):
     weights = rng.integers(lowest, highest + 1, (8, 32, 3, 3), np.int8)

@@ -23,7 +23,7 @@ from upsight_sink.sr.neural.flow.pyramid import Level, Proposal
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.planes import Scratch, interior, signed_bytes, to_planes
 from upsight_sink.sr.neural.reference import chroma as chroma_transfer
-from upsight_sink.sr.neural.reference import transfer
+from upsight_sink.sr.neural.reference import contradiction, transfer
 from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.temporal import denoiser, motion
 from upsight_sink.sr.neural.windows import Window
@@ -284,6 +284,13 @@ def test_agreement(random, size):
     wanted = plain.agreement(frame[0], degraded[0], 0.5)
     assert transfer.agreement(to_planes(frame), to_planes(degraded), 0.5) == pytest.approx(wanted)
     assert wanted > 0 or size == (1, 1)
+
+
+def test_contradicted_detail_fades(random):
+    detail, mismatch, texture = random(4, -9, 9), random(1, 0, 99), random(1, 0, 200)
+    contradiction.fade_detail(planes := to_planes(detail), to_planes(mismatch), to_planes(texture), 0.1, 4.0)
+    trust = np.interp(mismatch / (0.1 * texture + 4), (2, 4), (1, 0))
+    assert_allclose(interior(planes), detail * trust, atol=1e-4)
 
 
 def test_smoothing_tilting_and_enlarging(rng, random, size):

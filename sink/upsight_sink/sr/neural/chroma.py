@@ -12,25 +12,28 @@ from upsight_sink.sr.neural.planes import Scratch
 from upsight_sink.sr.neural.reconstruction import Reconstruction
 from upsight_sink.sr.runtime.workers import Workers
 
-# In grey levels. With less noise, a codec has left the network under 0.1 dB to gain.
+# In grey levels. With less noise, a codec or a reference's colour leaves the network under 0.1 dB to gain.
 _LEAST_NOISE = 2.0
 
 
 def chroma_reconstruction(
     inputs: NetworkInput,
     observation: Observation,
-    is_coded: bool,
+    may_skip: bool,
     scratch: Scratch,
     workers: Workers,
     device: str,
 ) -> Reconstruction:
-    """4:2:0 is restored at its own size, which is a quarter of the work."""
+    """4:2:0 is restored at its own size, which is a quarter of the work.
+
+    `may_skip` says that the frame is coded, or is about to get colour from a reference.
+    """
     planes, groups, noise, region = inputs.planes, inputs.groups, inputs.noise, inputs.region
     degradation = nearest_gaussian(observation.degradation, observation.sharpening)
     if is_halved := observation.low.layout.format == "yuv420p":
         noise, degradation, region = noise.halved(), degradation.halved(), region.halved
     taps = upscaler_taps(degradation, noise.chroma_as_white)
-    if is_coded and observation.noise.chroma < _LEAST_NOISE:
+    if may_skip and observation.noise.chroma < _LEAST_NOISE:
         chroma = halve(planes[1:], "halved chroma", scratch, region) if is_halved else planes[1:]
         return Reconstruction(None, groups, chroma, taps, (), scratch, region, region.emptied)
     if is_halved:

@@ -80,7 +80,7 @@ def network_input(
         *np.multiply(observation.uncertainty or 0.0, _SHARPENING_UNITS).tolist(),
         *((0.0, 0.0) if noise.qp is None else (1.0, min(max((noise.qp - 27) / 7, -2.0), 2.5))),
     )
-    conditionings = (*conditioning_for(degradation, grey), *estimate), conditioning_for(degradation, coded)
+    conditionings = ((*conditioning_for(degradation, each), *estimate) for each in (grey, coded))
     return NetworkInput(
         planes, noise_map, noise, groups, region, upscaler_taps(degradation, noise.as_white), *conditionings
     )
@@ -159,7 +159,9 @@ class Inference:
 def use_of(outputs: Planes) -> Array:
     """The weight that a mixed network gave its candidates together, at each low pixel."""
     phases = len(outputs) // (1 + CANDIDATES)
-    return np.asarray(interior(outputs)[phases:].sum(0) * (WEIGHT_UNIT / phases))
+    use: Array = outputs[phases:].sum(0)
+    use *= WEIGHT_UNIT / phases
+    return interior(use)
 
 
 def _blocks(phases: Planes, scale: int) -> Array:

@@ -1,6 +1,5 @@
 """The `live` and `best` methods, as the table of methods creates them."""
 
-from dataclasses import replace
 from functools import partial
 
 from upsight_sink.sr.method import Method
@@ -11,9 +10,7 @@ from upsight_sink.sr.runtime.workers import Workers
 
 
 def _create(preset: Preset, scale: int, workers: Workers, device: str) -> Method:
-    if scale == 1:
-        return Cleaning(preset, workers, device)
-    return Neural(preset if scale == 2 else replace(preset, coded=None), scale, workers, device)
+    return Cleaning(preset, workers, device) if scale == 1 else Neural(preset, scale, workers, device)
 
 
 live, best = partial(_create, LIVE), partial(_create, BEST)

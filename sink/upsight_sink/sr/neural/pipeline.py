@@ -22,7 +22,7 @@ from upsight_sink.sr.neural.preset import Model, Preset
 from upsight_sink.sr.neural.reconstruction import reconstruct
 from upsight_sink.sr.neural.reference.aligner import AlignedReference, ReferenceAligner
 from upsight_sink.sr.neural.reference.chroma import transfer_chroma
-from upsight_sink.sr.neural.reference.contradiction import texture_of, trust
+from upsight_sink.sr.neural.reference.contradiction import drop_contradicted
 from upsight_sink.sr.neural.reference.transfer import blend
 from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot.stage import SnapshotStage
@@ -48,14 +48,13 @@ class Neural(Method):
         self._inference = Inference(scale, workers, device)
         self._snapshots = SnapshotStage(preset.thresholds.related, workers)
         self._mixed: Planes | None = None
-        self._is_coded: bool
         self._flow: Flow | None = None
         self._measurement: Measurement | None = None
         self._canvas: colour.Canvas | None = None
         self._model: Model | None = None
-        self._is_coded = self._is_noisy = False
+        self._is_coded = self._is_noisy = self._has_borrowed_colour = False
         # Now, or the first frame with history or a reference would wait for a file.
-        for model in filter(None, (preset.still, preset.video, preset.mixed, preset.blind, preset.coded)):
+        for model in preset.models(scale):
             arranged_layers(model.network, scale)
 
     def estimate(self, low: VideoFrame, level: float) -> Estimate:
@@ -73,7 +72,7 @@ class Neural(Method):
 
     def reset(self) -> None:
         self._flow = self._measurement = self._canvas = self._model = None
-        self._is_coded = self._is_noisy = False
+        self._is_coded = self._is_noisy = self._has_borrowed_colour = False
         self._denoisers.clear()
         self._estimator.reset()
         self._changes.reset()
@@ -83,14 +82,7 @@ class Neural(Method):
 
     def restore(self, observation: Observation) -> VideoFrame:
         """What has not changed stays as it was last restored."""
-        had_references, last_model = self._mixed is not None, self._model
-        if (model := self._choose_model(observation)) != last_model or had_references:
-            self._changes.reset()
-        region = self._changes.since_restored(observation, self._is_coded)
-        if observation.references or self._snapshots.needs_whole(observation, region):
-            region = Region.whole(observation.low.layout.size[::-1])
-        else:
-            region = replace(region, reach=reach_of(model.network, self.scale))
+        region = self._region(observation)
         # A reference or a snapshot may be needed from anywhere.
         is_shared = observation.references or observation.snapshot or self._snapshots.is_active
         parts = [Window(0, observation, region)] if is_shared else windows(observation, region)
@@ -116,6 +108,19 @@ class Neural(Method):
         whole = Window(0, observation, Region.whole(observation.low.layout.size[::-1]))
         return self._phases(whole, self._denoisers[0])
 
+    def _region(self, observation: Observation) -> Region:
+        """What has to be restored."""
+        last_model, whole = self._model, Region.whole(observation.low.layout.size[::-1])
+        model = self._choose_model(observation)
+        # Noise changes every pixel, unless a codec holds it still.
+        cannot_reuse = observation.references or (self._is_noisy and not self._is_coded)
+        if cannot_reuse or model != last_model:
+            self._changes.reset()
+        changed = whole if cannot_reuse else self._changes.since_restored(observation, self._is_coded)
+        if observation.references or self._snapshots.needs_whole(observation, changed) or changed.is_whole:
+            return whole
+        return replace(changed, reach=reach_of(model.network, self.scale))
+
     def _choose_model(self, observation: Observation) -> Model:
         """A first frame may be a photograph, which gets the deeper network."""
         noise, is_blind = observation.noise, bool(observation.sharpening)
@@ -124,7 +129,7 @@ class Neural(Method):
         is_compressed = compression >= (_ONCE_CODED if self._is_coded else 1)
         self._is_coded = is_blind and is_compressed and self._model is not None
         self._model = self._preset.single(
-            was_noisy and self._is_noisy, is_blind and not self._is_noisy, self._is_coded
+            self.scale, was_noisy and self._is_noisy, is_blind and not self._is_noisy, self._is_coded
         )
         return self._model
 
@@ -142,17 +147,21 @@ class Neural(Method):
         if len(frame) == 1:
             aligned = align()
         else:
+            may_skip = self._is_coded or (self._has_borrowed_colour and bool(observation.references))
             pending = chroma_reconstruction(
-                inputs, observation, self._is_coded, self._chroma_scratch, workers, self.device
+                inputs, observation, may_skip, self._chroma_scratch, workers, self.device
             )
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
         luma = self._restore_luma(observation, inputs, aligned, self._snapshots.weigh(frame, inputs))
         if not (aligned or self._is_coded) and (kept := confidence(observation.uncertainty)) < 1:
             soften(luma, frame[:1], self.scale, kept, inputs.region, workers)
+        self._has_borrowed_colour = False
         if self._mixed is not None and chroma is not None:
             closest, use = max(aligned, key=lambda each: each.agreement), use_of(self._mixed)
-            transfer_chroma(closest, use, observation.degradation, chroma, self._chroma_scratch, workers)
+            self._has_borrowed_colour = transfer_chroma(
+                closest, use, observation.degradation, chroma, self._chroma_scratch, workers
+            )
         if self._snapshots.apply(frame, inputs.region, luma, chroma) and self.guidance == "single":
             self.guidance = "snapshot"
         return luma, chroma
@@ -224,15 +233,12 @@ class Neural(Method):
             corrected = wanted & textured(observation) if skips_smooth else wanted
             return inference.infer(single, inputs, (), corrected)
         kinds = zip(*(each.candidates for each in aligned), strict=True)
-        candidates, texture = [blend(inputs.luma, kind) for kind in kinds], texture_of(inputs.luma)
-        for candidate in candidates:
-            candidate.detail[:] *= trust(
-                inputs.luma, candidate.degraded, texture, preset.thresholds.slack_for(inputs.noise)
-            )
-        self._mixed = inference.infer(preset.mixed, inputs, candidates)
+        candidates = [blend(inputs.luma, kind) for kind in kinds]
+        drop_contradicted(candidates, inputs.luma, preset.thresholds.slack_for(inputs.noise), self._scratch)
+        mixed = preset.coded_mixed if self._is_coded else preset.mixed
+        self._mixed = inference.infer(mixed, inputs, candidates)
         # Compression lowers a good reference's share, and leaves the single-view network little to add.
-        if sum(each.agreement for each in aligned) < preset.thresholds.patchy * (
-            1 - inputs.noise.compression
-        ):
+        patchy = 0 if self._is_coded else preset.thresholds.patchy * (1 - inputs.noise.compression)
+        if sum(each.agreement for each in aligned) < patchy:
             inference.fall_back(self._mixed, inference.infer(single, inputs, ()))
         return self._mixed[: self.scale**2]

@@ -1,7 +1,9 @@
 """What `live` and `best` each spend, and what they accept from a reference."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from upsight_common.degradation import SCALES
 from upsight_sink.sr.noise import Noise
 
 _LEAST_COMPRESSION = 0.12
@@ -46,27 +48,42 @@ class Preset:
     mixed: Model
     blind: Model
     """For an undeclared camera. Noise hides all but a Gaussian blur, and `still` has seen far more of it."""
-    coded: Model | None = None
-    """For the video of one that compresses, at scale 2. There LR pixels are many, and speed counts."""
+    coded: Mapping[int, Model]
+    """For the video of one that compresses, by scale. At 2 the LR pixels are many, and speed counts."""
+    coded_mixed: Model
     thorough_matching: bool = False
     skips_smooth: bool = True
     """Whether the smooth parts of compressed video go without a network."""
     thresholds: Thresholds = Thresholds()
 
-    def single(self, is_merged: bool, is_blind: bool = False, is_coded: bool = False) -> Model:
+    def models(self, scale: int) -> set[Model]:
+        return {self.still, self.video, self.mixed, self.blind, self.coded[scale], self.coded_mixed}
+
+    def single(self, scale: int, is_merged: bool, is_blind: bool, is_coded: bool) -> Model:
         """The model for a frame that has no reference."""
-        if is_coded and self.coded:
-            return self.coded
+        if is_coded:
+            return self.coded[scale]
         return self.video if is_merged else self.blind if is_blind else self.still
 
 
 LIVE = Preset(
-    Model("live-luma"),
-    Model("live-video"),
-    Model("live-mixed"),
-    Model("live-blind"),
-    Model("live-coded"),
+    still=Model("live-luma"),
+    video=Model("live-video"),
+    mixed=Model("live-mixed"),
+    blind=Model("live-blind"),
+    coded={2: Model("live-coded"), 3: Model("live-coded-deep"), 4: Model("live-coded-deep")},
+    coded_mixed=Model("live-coded-mixed"),
 )
 
-_LARGE = Model("best-luma", ((0, 1),))
-BEST = Preset(_LARGE, _LARGE, Model("best-mixed", ((0, 1),)), _LARGE, None, True, False, Thresholds(patchy=0))
+_LARGE, _LARGE_BLIND, _LARGE_MIXED = (Model(f"best-{kind}", ((0, 1),)) for kind in ("luma", "blind", "mixed"))
+BEST = Preset(
+    still=_LARGE,
+    video=_LARGE,
+    mixed=_LARGE_MIXED,
+    blind=_LARGE_BLIND,
+    coded=dict.fromkeys(SCALES, _LARGE_BLIND),
+    coded_mixed=_LARGE_MIXED,
+    thorough_matching=True,
+    skips_smooth=False,
+    thresholds=Thresholds(patchy=0),
+)

@@ -1,6 +1,7 @@
 """How kernels are compiled, and where the compiled code is kept.
 
 To try AVX2 on a newer processor, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx,+avx2,+fma.
+For AVX-VNNI without AVX-512, name alderlake and add +avxvnni.
 """
 
 import hashlib

@@ -4,6 +4,7 @@ A *tap* is one group of four input channels at one of the nine positions, and a 
 channels that are summed at once. Without a dot-product instruction, the quickest sums are 16 bits wide, two
 to a lane. So a block's taps are split into *runs* that cannot overflow those whatever the image, and the
 sums are widened only after each run. Smaller weights give fewer runs; the results are always exact.
+Taps that training has pruned to zero are left out.
 """
 
 from collections.abc import Sequence
@@ -57,10 +58,12 @@ def _arrange_layer(layer: Array) -> tuple[Array, ...]:
         runs = _choose_runs(abs(weights).sum(-1).reshape(blocks, -1, 2 * BLOCK))
     else:
         runs = np.zeros(weights.shape[:2], int)
-    order = runs.argsort(1, kind="stable")
+    is_used = np.asarray(weights.any((2, 3, 4)))
+    is_used[:, 0] |= ~is_used.any(1)  # The kernel's loops are never empty.
+    order = [taps[used[taps]] for taps, used in zip(runs.argsort(1, kind="stable"), is_used, strict=True)]
     weights = np.concatenate([own[taps] for own, taps in zip(weights, order, strict=True)])
-    run_counts = runs.max(1) + 1
-    tap_counts = np.concatenate([np.bincount(own) for own in runs])
+    counts = [np.bincount(own[used]) for own, used in zip(runs, is_used, strict=True)]
+    run_counts, tap_counts = np.array(list(map(len, counts))), np.concatenate(counts)
 
     offset, wide = INSTRUCTIONS.value_offset, weights.astype(int)
     least = _totals(np.minimum(-offset * wide, (255 - offset) * wide).sum(-1), tap_counts)
@@ -71,7 +74,7 @@ def _arrange_layer(layer: Array) -> tuple[Array, ...]:
         corrections.astype(np.int32).ravel(),
         tap_counts,
         origins.astype(np.int16).ravel().view(np.int32),
-        order.ravel().astype(np.uint16),
+        np.concatenate(order).astype(np.uint16),
         weights.ravel().view(np.int32),
     )
 

@@ -33,11 +33,14 @@ def transfer_chroma(
     restored: Planes,
     scratch: Scratch,
     workers: Workers,
-) -> None:
-    """Change `restored`, the phases of both chromas. `use` is the weight that the luma gave references."""
+) -> bool:
+    """Change `restored`, the phases of both chromas, if the reference has colour, and say whether it has.
+
+    `use` is the weight that the luma gave references.
+    """
     size, flow, weight = size_of(restored), aligned.match.steady, to_planes(use[None])
     if not (images := aligned.chroma(is_halved := size != size_of(flow))):
-        return
+        return False
     if is_halved:
         flow, weight = halve(flow, "half flow", scratch), halve(weight, "half use", scratch)
         flow /= 2
@@ -59,6 +62,7 @@ def transfer_chroma(
         / (disagreement + _TOLERANCE)
     )
     over_rows(workers, restored, len(restored) / 8, partial(_add_rows, changes, weight, restored))
+    return True
 
 
 @kernel

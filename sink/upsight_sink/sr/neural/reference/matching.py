@@ -61,7 +61,7 @@ class Matcher:
         finest, *smaller = self._level(luma, reference, degradation, noise).pyramid(_COARSEST)
         level = smaller.pop() if smaller else finest
         flow = level.smooth("flow", level.choose("chosen", [level.sweep(NO_AFFINE, _plus(level.size))], 2))
-        swept = False
+        swept, has_earlier = False, bool(self._earlier)
         while smaller:
             level = smaller.pop()
             flow = level.enlarge("enlarged", flow)
@@ -76,7 +76,8 @@ class Matcher:
         if level is not finest:
             flow = finest.enlarge("enlarged", flow)
         _, finest = fit_affine(finest, flow)
-        for distances in ((2, 6), (4, 8)) if self._thorough else ((3,), (7,)):
+        # After earlier frames' flows, a second round would add only about 0.04 dB.
+        for distances in ((2, 6), (4, 8)) if self._thorough else ((5,),) if has_earlier else ((3,), (7,)):
             flow = finest.polish("steady", [neighbours(flow, *distances)], 2, 2)
         return self._finish(finest, reference, flow)
 

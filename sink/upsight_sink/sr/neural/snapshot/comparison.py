@@ -9,6 +9,7 @@ import numpy as np
 
 from upsight_common.degradation import Degradation
 from upsight_sink.sr.arrays import Array, Flow, Planes
+from upsight_sink.sr.neural.blurring import BINOMIAL_5, BOX_7, blur_rows
 from upsight_sink.sr.neural.linear import sample, subtract_upscaled
 from upsight_sink.sr.neural.network.features import laplacian, pack_signed
 from upsight_sink.sr.neural.planes import Scratch, at, clip, extend, over_rows, put, size_of, width_of
@@ -34,8 +35,6 @@ _UNLIKE_LEVELS = 8.0
 MOVED = 0.05
 """The roughness of a layer that was resampled, though its flow is smooth."""
 
-_LIGHT_TAPS = (np.float32(1 / 7),) * 7
-_MISMATCH_TAPS = tuple(np.array([1, 4, 6, 4, 1], np.float32) / 16)
 # Capped, so that a passer-by casts doubt no further around it than a faint change does.
 _MOST_MISMATCH = 32.0
 # A measured mismatch is often exceeded by chance, while the slack is already a bound.
@@ -108,11 +107,11 @@ def compare(
 
     run(partial(_difference_rows, frame, cleaned, summaries, tones, differences, near, BLOCK_REACH + 3))
     run(
-        partial(_blur_rows, differences, _LIGHT_TAPS, light, near, BLOCK_REACH),
+        partial(blur_rows, differences, BOX_7, light, near, BLOCK_REACH),
         partial(_mismatch_rows, differences, light, pointwise, near, reach + 2),
     )
     run(
-        partial(_blur_rows, pointwise, _MISMATCH_TAPS, mismatch, near, reach),
+        partial(blur_rows, pointwise, BINOMIAL_5, mismatch, near, reach),
         partial(_describe_rows, frame, differences, light, mismatch, groups, near, reach),
     )
     ends, gains = (layers[0].layer, layers[-1].layer), (tones[0][0], tones[1][0])
@@ -170,30 +169,6 @@ def _difference_rows(
                 first * at(newest, ROUGHNESS, y, x) + second * at(older, ROUGHNESS, y, x),
             )
             put(out, SHARE, y, x, share)
-        extend(out, y)
-
-
-@kernel
-def _blur_rows(
-    planes: Planes, taps: tuple[np.float32, ...], out: Planes, near: Array, reach: int, start: int, stop: int
-) -> None:
-    """As many of the first `planes` as `out` holds."""
-    radius, line = len(taps) // 2, np.zeros((1, 1, out.shape[2]), np.float32)
-    for y in range(start, stop):
-        for plane in range(len(out)):
-            for x in range(0, width_of(out), LANES):
-                if is_near(near, y, x, reach + radius):
-                    value = floats(0)
-                    for tap in range(len(taps)):
-                        value += at(planes, plane, y + tap - radius, x) * taps[tap]
-                    put(line, 0, 0, x, value)
-            extend(line, 0)
-            for x in range(0, width_of(out), LANES):
-                if is_near(near, y, x, reach):
-                    value = floats(0)
-                    for tap in range(len(taps)):
-                        value += at(line, 0, 0, x + tap - radius) * taps[tap]
-                    put(out, plane, y, x, value)
         extend(out, y)
 
 

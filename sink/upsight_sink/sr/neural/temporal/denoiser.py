@@ -27,6 +27,9 @@ LEAST_NOISE = 1.5
 DRIFT = 0.002
 """The variance that every frame adds, so that the distant past fades even where nothing changes."""
 
+# Texture inflates an estimate of noise, and a ghost costs more than grain, so the gate is told of less.
+_WARINESS = 0.93
+
 
 def gate_conditioning(noise: Noise) -> Conditioning:
     """The gate is the same for all degradation, and is filed under scale 2."""
@@ -52,7 +55,7 @@ class TemporalDenoiser:
                 state[:-1], state[-1] = frame, 1
             return frame, even_noise_map(noise.luma, size[1]), noise
 
-        predicted, groups = self.compare(frame, noise)
+        predicted, groups = self.compare(frame, noise.scaled(_WARINESS))
         noise_map = scratch.planes("noise map", 2, size)
         gate, change = tuned_network("gate", 2, gate_conditioning(noise)), scratch.planes("change", 1, size)
         update = partial(_update_rows, frame, predicted, change, float(noise.luma), state, noise_map)
