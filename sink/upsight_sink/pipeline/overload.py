@@ -22,8 +22,8 @@ LIGHT = 0.25
 """A stream that takes less than this part of an equal share of the threads has little to give."""
 SETTLE_SECONDS, TRIAL_SECONDS = 1.0, 3.0
 """A trial's first frames can reuse little, so it is judged only once it has settled."""
-TRIAL_BACKLOG = 0.12
-"""Seconds. It is less than frames may wait, so a trial ends before it costs any."""
+TRIAL_BACKLOG = 0.21
+"""Seconds. It is less than frames may wait, so a trial ends before it costs any, but outlasts key frames."""
 FIRST_PAUSE, LONGEST_PAUSE, LOSSY_PAUSE = 2.0, 8.0, 30.0
 """Between trials. The last is for frames so slow that even one costs others."""
 RELAPSE_SECONDS, FIRST_HOLD, LONGEST_HOLD = 30.0, 10.0, 300.0
