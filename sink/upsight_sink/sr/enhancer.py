@@ -151,7 +151,7 @@ class Enhancer:
             camera = create(scale)
             for moved, snapshot in (low, scene), (low, scene), (np.roll(low, 1, 1), None):
                 camera.restore(VideoFrame.of(moved).to_planar(), snapshot=snapshot)
-        create(1, noise=5).enhance(scene)
+        create(1, noise=10).enhance(scene)
         reusing = create(2, blur=1, noise=0)
         for frame in scene, cv2.circle(scene.copy(), (9, 9), 2, (0, 0, 0)):
             reusing.enhance(frame)
