@@ -20,7 +20,7 @@ _TRIAL_AGE, _NEARLY_ALL = 4, 0.85
 _RETRIAL = 150
 # At scale 2 it would triple the cost of a fixed camera, whose frames are large and have less to gain.
 _LEAST_TRIAL_SCALE = 3
-# It doubles a frame's cost. So it starts only if it matches this much more, and goes on down to the second.
+# It triples a frame's cost. So it starts only if it matches this much more, and goes on down to the second.
 _WORTH_STARTING, _WORTH_KEEPING = 0.2, 0.12
 # The last flow is kept until it matches this much less than it did.
 _WORTH_RENEWING = 0.03
