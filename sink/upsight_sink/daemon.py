@@ -4,6 +4,8 @@ import gc
 import logging
 import time
 
+import cv2
+
 from upsight_common.service import Supervisor
 from upsight_common.transport.address import Address
 from upsight_sink.ingest.authenticator import Authenticator
@@ -70,6 +72,7 @@ class Sink:
         gc.collect()
         gc.freeze()
         return_large_blocks()
+        cv2.setNumThreads(1)  # Its threads spin after each call, on the cores that the pool needs.
 
     def open(self) -> None:
         self._nodes.port.open()

@@ -12,7 +12,7 @@ from upsight_common.media.frame import Layout, VideoFrame
 from upsight_common.media.hardware import open_hardware_encoder
 from upsight_common.media.packet import Packet, VideoCodec
 from upsight_common.media.shrinking import shrunk
-from upsight_common.media.software import PRESETS, SoftwareEncoder
+from upsight_common.media.software import PRESETS, ConstantQpEncoder, SoftwareEncoder, VariableQpEncoder
 from upsight_common.media.video import EncoderSettings, VideoEncoder
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Budget:
     period: float
     """Seconds from frame to frame."""
     is_quick: bool = False
-    """Whether time is scarcer than bits, so that no slow preset pays."""
+    """Whether time is scarcer than bits, and key frames are regular. Then no finer control pays."""
 
     def share(self, part: float) -> "Budget":
         return replace(self, bitrate=self.bitrate * part, most_frame_bits=self.most_frame_bits * part)
@@ -100,6 +100,8 @@ class AdaptiveEncoder:
             self.close()
         elif not is_tuned and (is_settled or bitrate < settings.bitrate / 2):
             self.close()
+        elif isinstance(encoder, ConstantQpEncoder) and not budget.is_quick:
+            self.close()
 
     def _encode(self, frame: VideoFrame, budget: Budget) -> Packet:
         small = shrunk(frame, self._shrink)
@@ -138,9 +140,11 @@ class AdaptiveEncoder:
         settings = self._settings = EncoderSettings(
             self._codec, layout, 1 / budget.period, budget.bitrate, self._finest_qp, effort, threads
         )
-        return (open_hardware_encoder(settings) if self._tries_hardware else None) or SoftwareEncoder(
-            settings
-        )
+        # With less than a bit for each pixel, key frames are coarse, and later frames have to refine them.
+        has_fine_keys = budget.most_frame_bits >= layout.width * layout.height
+        is_constant = budget.is_quick and has_fine_keys and self._codec == "h264"
+        software = ConstantQpEncoder if is_constant else VariableQpEncoder
+        return (open_hardware_encoder(settings) if self._tries_hardware else None) or software(settings)
 
     def _nominal_bitrate(self, budget: Budget) -> float:
         """What gives each frame its bits at the frame rate with which the encoder was opened."""

@@ -1,18 +1,19 @@
 """libx264 and libx265, with every quantizer chosen by us.
 
 Their own rate control cannot change its buffer while it runs, and with a buffer short enough for live video
-it needs half as many bits again. FFmpeg passes no QP for a frame, but does pass offsets for its regions. So
-the encoder runs at one fixed QP, and every frame is a region of interest.
+it needs half as many bits again.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import av
 
 from upsight_common.media.ffmpeg import to_av
 from upsight_common.media.frame import VideoFrame
-from upsight_common.media.rate_control import COARSEST_QP, RateControl
-from upsight_common.media.video import EncoderSettings, FfmpegEncoder
+from upsight_common.media.rate_control import COARSEST_QP, BitModel, RateControl
+from upsight_common.media.video import EncoderSettings, FfmpegEncoder, VideoEncoder
 
 PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "medium")
 
@@ -23,14 +24,18 @@ Later frames inherit its quality for as long as they can predict from it. Giving
 15 saves as many bits, but each such frame would hold up the link for most of a second.
 """
 
-_FIXED_QP, _MACROBLOCK, _KEY_ATTEMPTS = 30, 16, 3
-# Regions need adaptive quantization to be on. The psychovisual modes are off, because they put in grain of
-# their own, which the sink would enlarge.
-_COMMON = "scenecut=0:qcomp=1:ipratio=1:aq-mode=1:aq-strength=0.001"
+_FIXED_QP, _MACROBLOCK = 30, 16
+# A busy scene needs a QP this much coarser than an ordinary one. Until it is known, a scene may be busy.
+_BUSY_QP = 8
+# Regions need adaptive quantization to be on.
+_FOR_REGIONS = "qcomp=1:ipratio=1:aq-mode=1:aq-strength=0.001"
 
 
 def _x264_parameters(settings: EncoderSettings) -> str:
-    # Weights serve only fades. Subpixel motion takes a quarter of the time, for about 0.05 dB.
+    """The psychovisual modes are off, because they put in grain of their own, which the sink would enlarge.
+
+    Weights serve only fades. Subpixel motion takes a quarter of the time, for about 0.05 dB.
+    """
     return "keyint=infinite:psy=0" + ":weightp=0:subme=0" * (PRESETS[settings.effort] == "superfast")
 
 
@@ -47,51 +52,95 @@ def _x265_parameters(settings: EncoderSettings) -> str:
 _LIBRARIES = {"h264": ("x264", _x264_parameters), "h265": ("x265", _x265_parameters)}
 
 
-class SoftwareEncoder(FfmpegEncoder):
+def _open(settings: EncoderSettings, quality: Mapping[str, str], parameters: str) -> FfmpegEncoder:
+    library, own_parameters = _LIBRARIES[settings.codec]
+    options = {
+        "preset": PRESETS[settings.effort],
+        "tune": "zerolatency",
+        "forced-idr": "1",
+        f"{library}-params": f"scenecut=0:{parameters}:{own_parameters(settings)}",
+        **quality,
+    }
+    return FfmpegEncoder(replace(settings, bitrate=0), f"lib{library}", options)
+
+
+class SoftwareEncoder(VideoEncoder):
     def __init__(self, settings: EncoderSettings) -> None:
-        library, parameters = _LIBRARIES[settings.codec]
-        options = {
-            "preset": PRESETS[settings.effort],
-            "tune": "zerolatency",
-            "crf": str(_FIXED_QP),
-            "forced-idr": "1",
-            f"{library}-params": f"{_COMMON}:{parameters(settings)}",
-        }
-        super().__init__(replace(settings, bitrate=0), f"lib{library}", options)
-        self._rate = RateControl(settings.layout.width * settings.layout.height, settings.finest_qp)
-        self._band = -1
+        self._settings = settings
+        self._model = BitModel(settings.layout.width * settings.layout.height, settings.finest_qp)
         self.set_bitrate(settings.bitrate)
 
     def set_bitrate(self, bitrate: float) -> bool:
-        self._frame_bits = bitrate / self.settings.frame_rate
-        self.qp = self._rate.steady_qp(self._frame_bits)
+        self._frame_bits = bitrate / self._settings.frame_rate
+        self.qp = self._model.steady_qp(self._frame_bits)
         return True
+
+
+class ConstantQpEncoder(SoftwareEncoder):
+    """H.264 at one QP from key frame to key frame, which spares x264 its analysis: a quarter of its time.
+
+    Another QP takes another run of x264. So it suits a steady bitrate with regular key frames.
+    """
+
+    def __init__(self, settings: EncoderSettings) -> None:
+        super().__init__(settings)
+        self._x264: FfmpegEncoder | None = None
+        self._key_qp = self._inter_qp = 0
+        self._excess = 0.0
+        """The bits that predicted frames have lately taken beyond their share."""
+
+    def encode(self, frame: VideoFrame, key: bool) -> bytes:
+        source = to_av(frame)
+        if self._x264 and not key:
+            data = self._x264.encode_av(source, key=False)
+            self._model.inter_took(8 * len(data), self._inter_qp)
+            self._excess = max(0, self._excess + 8 * len(data) - self._frame_bits)
+            if self._excess < self.most_frame_bits or self._inter_qp == COARSEST_QP:
+                return data
+        self._excess = 0
+        return self._model.fit_key(partial(self._encode_key, source), self.most_frame_bits)[0]
+
+    def _encode_key(self, source: av.VideoFrame, qp: int) -> tuple[bytes, int]:
+        # Finer than the key frame, the next frame would code all of the image again.
+        steady_qp = self._model.steady_qp(self._frame_bits) + (0 if self._model.samples else _BUSY_QP)
+        inter_qp = self._model.clip(max(qp, steady_qp))
+        if not (self._x264 and 0 <= self._key_qp - qp <= 1 and abs(self._inter_qp - inter_qp) <= 1):
+            self._x264 = None  # Its memory goes before the next one takes any.
+            # Stitchable parameter sets stay the same from run to run, as an MP4 recorder needs them to.
+            parameters = f"stitchable=1:ipratio={2 ** ((inter_qp - qp) / 6)}"
+            self._x264 = _open(self._settings, {"qp": str(inter_qp)}, parameters)
+            self._key_qp, self._inter_qp = qp, inter_qp
+        return self._x264.encode_av(source, key=True), self._key_qp
+
+
+class VariableQpEncoder(SoftwareEncoder):
+    """It follows the bitrate from frame to frame.
+
+    FFmpeg passes no QP for a frame, but does pass offsets for its regions. So the library runs at one fixed
+    QP, and every frame is a region of interest.
+    """
+
+    def __init__(self, settings: EncoderSettings) -> None:
+        super().__init__(settings)
+        self._library = _open(settings, {"crf": str(_FIXED_QP)}, _FOR_REGIONS)
+        self._rate, self._band = RateControl(self._model), -1
 
     def keeps_detail(self) -> bool:
         return self._rate.keeps_detail()
 
     def encode(self, frame: VideoFrame, key: bool) -> bytes:
-        source, rate = to_av(frame), self._rate
+        source, rate, most = to_av(frame), self._rate, self.most_frame_bits
         rate.look_at(frame.planes[0])
         if not key and self._band >= 0:
-            qp = rate.inter_qp(self._frame_bits, self.most_frame_bits)
+            qp = rate.inter_qp(self._frame_bits, most)
             data = self._encode(source, qp, key=False)
             rate.inter_took(8 * len(data), qp, self._frame_bits)
             # A frame that is far too large can still be taken back, by one that depends on nothing.
-            if 8 * len(data) < 2 * self.most_frame_bits or qp == COARSEST_QP:
+            if 8 * len(data) < 2 * most or qp == COARSEST_QP:
                 return data
-        return self._encode_key(source)
-
-    def _encode_key(self, source: av.VideoFrame) -> bytes:
-        """As fine as the limit on a frame allows, since all that stands still keeps this quality."""
-        rate, most = self._rate, min(self.most_frame_bits, 1 << 40)
-        for _ in range(_KEY_ATTEMPTS):
-            qp = rate.key_qp(most)
-            data = self._encode(source, qp, key=True)
-            rate.key_took(8 * len(data), qp, self._frame_bits)
-            if -1 <= qp - rate.key_qp(most) <= 2:
-                break
-        self._band, self.qp = 0, rate.steady_qp(self._frame_bits)
+        data, qp = self._model.fit_key(lambda qp: (self._encode(source, qp, key=True), qp), most)
+        rate.key_took(qp, self._frame_bits)
+        self._band, self.qp = 0, self._model.steady_qp(self._frame_bits)
         return data
 
     def _encode(self, source: av.VideoFrame, qp: int, key: bool) -> bytes:
@@ -99,9 +148,9 @@ class SoftwareEncoder(FfmpegEncoder):
         if not key:
             rows, band = -(-source.height // _MACROBLOCK), self._band % REFINE_FRAMES
             top, bottom = (rows * edge // REFINE_FRAMES * _MACROBLOCK for edge in (band, band + 1))
-            regions.insert(0, (top, bottom, max(qp - REFINE_QP, self.settings.finest_qp)))
+            regions.insert(0, (top, bottom, max(qp - REFINE_QP, self._settings.finest_qp)))
             self._band += 1
-        return b"".join(map(bytes, self._submit(_with_regions(source, regions), key)))
+        return self._library.encode_av(_with_regions(source, regions), key)
 
 
 def _with_regions(frame: av.VideoFrame, regions: list[tuple[int, int, int]]) -> av.VideoFrame:

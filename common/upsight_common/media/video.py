@@ -72,7 +72,10 @@ class FfmpegEncoder(VideoEncoder):
         self.settings, self.context, self._frames = settings, context, 0
 
     def encode(self, frame: VideoFrame, key: bool) -> bytes:
-        return b"".join(map(bytes, self.submit(frame, key)))
+        return self.encode_av(to_av(frame), key)
+
+    def encode_av(self, source: av.VideoFrame, key: bool) -> bytes:
+        return b"".join(map(bytes, self._submit(source, key)))
 
     def submit(self, frame: VideoFrame, key: bool) -> list[Any]:
         """The packets that are ready once the encoder has `frame`."""

@@ -1,6 +1,7 @@
 """Each stream as H.264 for players and recorders, on a clock that runs on through outages and restarts."""
 
 import math
+import random
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
@@ -130,7 +131,7 @@ class _Broadcast:
         self._is_in_step = False
         """Whether the players have had the rendition's last packet."""
         self._sent, self._latency, self._shift = time.monotonic(), 0.0, 0.0
-        self._time = self._key_time = -math.inf
+        self._time = self._key_due = -math.inf
         self._filler: tuple[object, Future[list[Packet]]] | None = None
         self._filling = Future[list[Packet]]()
         """The last filler to be encoded, even if a frame has made it needless."""
@@ -171,7 +172,7 @@ class _Broadcast:
             self._shift = now - frame.moment - self._latency
         self._is_in_step, self._latency = True, now - frame.moment - self._shift
         self._send(packet, now)
-        return self._time + 1.5 * self._source.newest.period < self._key_time + KEY_INTERVAL
+        return self._time + 1.5 * self._source.newest.period < self._key_due
 
     def fill_silence(self, stream: Stream | None, now: float) -> None:
         """With the last frame while the stream is online, and otherwise with a card."""
@@ -215,7 +216,9 @@ class _Broadcast:
     def _send(self, packet: Packet, now: float) -> None:
         self._sent, self._time = now, max(now - self._latency, self._time + LEAST_STEP)
         if packet.key:
-            self._key_time = self._time
+            # A recorder joins all streams at once. Their key frames, which are slow, must not stay in step.
+            is_start = not all(player.has_started for player in self.players)
+            self._key_due = self._time + KEY_INTERVAL * (random.uniform(0.5, 1) if is_start else 1)
         timed = TimedPacket(packet.data, packet.key, packet.layout.size, self._time)
         dropped = sum(player.put(timed) for player in self.players)
         if dropped and self._stream:
