@@ -17,10 +17,10 @@ from upsight_sink.settings import SinkSettings, StreamSettings
 from upsight_sink.sr.method import METHODS
 from upsight_sink.sr.runtime.workers import shared_workers
 
-PERIOD, CHEAP = 1 / 15, 0.001
+PERIOD = 1 / 15
 
 
-def simulate(costs, seconds, named=()):
+def simulate(costs, seconds, named=(), cheap=0.001):
     """One thread, whose time for a frame of each stream is `costs[name](now)`.
 
     Returns for each stream the frames that came out, as (when, whether at full quality), and those lost.
@@ -34,9 +34,10 @@ def simulate(costs, seconds, named=()):
         while now - nexts[name] > max(PERIOD, 0 if load.is_behind else PATIENCE):
             nexts[name], lost[name] = nexts[name] + PERIOD, lost[name] + 1
         quality, cost = overload.quality(load, backlog, now), costs[name](now)
-        now += (quality != "cheap") * cost + (quality != "full") * CHEAP
+        now += (quality != "cheap") * cost + (quality != "full") * cheap
         nexts[name] += PERIOD
-        overload.finished(load, None if quality == "cheap" else cost / PERIOD, lost[name] > before, now)
+        shares = None if quality == "cheap" else cost / PERIOD, (quality != "full") * cheap / PERIOD
+        overload.finished(load, *shares, lost[name] > before, now)
         shown[name].append((now, quality == "full"))
     return shown, lost
 
@@ -55,6 +56,11 @@ def test_busy_streams_give_way_together_and_return_together_and_a_quiet_one_is_s
         assert 6 < down < 9
         assert 100 < up < 112
     assert lost == simulate(costs, 10)[1], "the trials cost frames"
+
+
+def test_a_sink_returns_though_it_has_no_time_for_both_results():
+    shown, _ = simulate(dict.fromkeys("abcd", lambda now: 0.03 if now < 20 else 0.016), 60, cheap=0.004)
+    assert [len(changes(frames)) for frames in shown.values()] == [2] * 4
 
 
 def test_a_slow_start_and_slow_key_frames_are_no_overload():

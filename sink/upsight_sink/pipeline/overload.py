@@ -2,7 +2,8 @@
 
 Whether full quality fits again is not predicted, since it hangs on the scenes, the encoders and all else that
 the machine does. It is tried: in a trial, frames are restored in full, and yet the cheap result goes out. So
-a trial that fails shows in no frame.
+a trial that fails shows in no frame. It leaves out enough frames to pay for the cheap results, or a sink that
+has just enough time for full quality would never return to it.
 """
 
 import math
@@ -13,7 +14,7 @@ from typing import Literal, TypeAlias
 Quality: TypeAlias = Literal["full", "cheap", "trial"]
 CHEAP_METHOD = "bicubic"
 
-LOSSES, LOSS_SECONDS, SOUND_SECONDS = 6, 0.3, 2.0
+LOSSES, LOSS_SECONDS, SOUND_SECONDS = 8, 0.3, 2.0
 """A stream is behind after so many losses of frames, this far apart, with no sound spell that long between.
 
 A start, a key frame or any other single hold-up therefore never counts.
@@ -22,7 +23,7 @@ LIGHT = 0.25
 """A stream that takes less than this part of an equal share of the threads has little to give."""
 SETTLE_SECONDS, TRIAL_SECONDS = 1.0, 3.0
 """A trial's first frames can reuse little, so it is judged only once it has settled."""
-TRIAL_BACKLOG = 0.21
+TRIAL_BACKLOG = 0.3
 """Seconds. It is less than frames may wait, so a trial ends before it costs any, but outlasts key frames."""
 FIRST_PAUSE, LONGEST_PAUSE, LOSSY_PAUSE = 2.0, 8.0, 30.0
 """Between trials. The last is for frames so slow that even one costs others."""
@@ -39,6 +40,8 @@ class Load:
         """Of a thread, for its last frames at full quality."""
         self.tried = -math.inf
         """When the last frame of a trial was finished."""
+        self.overpaid = 0.0
+        """What the cheap results of a trial have taken, less the frames that it has left out for them."""
         self.losses, self._lost = 0, -math.inf
 
     @property
@@ -86,12 +89,19 @@ class Overload:
             self._return_if_tried(now)
         if not load.is_degraded:
             return "full"
-        return "trial" if now >= self._trial and backlog <= TRIAL_BACKLOG else "cheap"
+        if now < self._trial or backlog > TRIAL_BACKLOG:
+            return "cheap"
+        if load.overpaid < load.share:
+            return "trial"
+        load.overpaid -= load.share
+        return "cheap"
 
-    def finished(self, load: Load, share: float | None, has_lost: bool, now: float) -> None:
-        """`share` is of a frame that was restored in full: its time, over the stream's frame period."""
-        if share is not None:
-            load.shares.append(share)
+    def finished(self, load: Load, full: float | None, cheap: float, has_lost: bool, now: float) -> None:
+        """What each of its results took, over the stream's frame period."""
+        # A stream that is as quick in full must still have some frames tried.
+        load.overpaid = load.overpaid + min(cheap, load.share / 2) if now >= self._trial else 0.0
+        if full is not None:
+            load.shares.append(full)
             load.tried = now
         load.note(has_lost, now)
         if load.may_degrade and has_lost and load in self._loads:

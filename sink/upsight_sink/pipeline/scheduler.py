@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 REVIEW_SECONDS = 3.0
 OVERLOAD_SHARE = 0.2
-PATIENCE = 0.25
+PATIENCE = 0.35
 """Seconds for which a frame keeps its turn though a newer has come, unless its stream is always behind."""
 FAILING_SECONDS = 1.0
 """A stream is failing once a frame is lost and none has been restored for this long."""
@@ -207,8 +207,9 @@ class Scheduler:
             return
         restored, notes = result.result().frame, result.result().notes
         assert restored.treatment is not None
-        share = None if notes.full_seconds is None else notes.full_seconds / lane.pace.period
-        lane.overload.finished(lane.load, share, lane.has_lost_frames(), now)
+        full = None if notes.full_seconds is None else notes.full_seconds / lane.pace.period
+        cheap = 0.0 if quality == "full" else restored.treatment.seconds / lane.pace.period
+        lane.overload.finished(lane.load, full, cheap, lane.has_lost_frames(), now)
         lane.sound, lane.standby.doubts = now, max(0, lane.standby.doubts - 1)
         stream.failure, stream.is_degraded = None, quality != "full"
         stream.remark = DEGRADED if stream.is_degraded else notes.remark
