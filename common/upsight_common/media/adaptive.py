@@ -89,6 +89,7 @@ class AdaptiveEncoder:
         coarse, fine = self._thresholds()
         is_coarse = qp > coarse + URGENT_QP or (is_settled and min(qp, self._usual_qp) > coarse)
         is_fine = qp < fine - URGENT_QP or (is_settled and max(qp, self._usual_qp) < fine)
+        is_too_rigid = isinstance(encoder, ConstantQpEncoder) and not budget.is_quick
         # A new size would throw away a sharp background that costs nothing to keep.
         if is_coarse and self._can_shrink() and not encoder.keeps_detail():
             self._resize(2 * self._shrink)
@@ -98,9 +99,7 @@ class AdaptiveEncoder:
             self._most_effort = settings.effort - 1
             log.info("encoding cannot keep up: going on with the preset %s", PRESETS[self._most_effort])
             self.close()
-        elif not is_tuned and (is_settled or bitrate < settings.bitrate / 2):
-            self.close()
-        elif isinstance(encoder, ConstantQpEncoder) and not budget.is_quick:
+        elif is_too_rigid or (not is_tuned and (is_settled or bitrate < settings.bitrate / 2)):
             self.close()
 
     def _encode(self, frame: VideoFrame, budget: Budget) -> Packet:

@@ -2,6 +2,7 @@
 
 import logging
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import av
@@ -44,8 +45,14 @@ def qp_of(frame: av.VideoFrame) -> float | None:
     found: Any = SideDataContainer(frame).get("VIDEO_ENC_PARAMS")  # type: ignore[call-arg]
     if found is None or found.codec_type.name != "H264":
         return None
-    blocks = np.linspace(0, found.nb_blocks - 1, _QP_SAMPLES).astype(int).tolist()
-    return float(found.qp + sum(found.block_params(block).delta_qp for block in blocks) / _QP_SAMPLES)
+    # An AVVideoBlockParams has its place and size, and then the difference of its QP.
+    differences = np.ndarray(found.nb_blocks, np.int32, found, found.blocks_offset + 16, (found.block_size,))
+    return float(found.qp + sum(differences[_sampled(found.nb_blocks)].tolist()) / _QP_SAMPLES)
+
+
+@lru_cache(64)
+def _sampled(blocks: int) -> Image:
+    return np.linspace(0, blocks - 1, _QP_SAMPLES).astype(int)
 
 
 def from_av(frame: av.VideoFrame, aspect: Fraction = Fraction(1)) -> VideoFrame:

@@ -119,6 +119,8 @@ class VideoFrame:
         return frame.with_layout(depth=DepthScale(depth.unit, float(depth.step), limits))
 
     def with_layout(self, **changes: object) -> "VideoFrame":
+        if changes.items() <= vars(self.layout).items():
+            return self
         return VideoFrame(self.planes, replace(self.layout, **changes), self.qp)  # type: ignore[arg-type]
 
     def equals(self, other: "VideoFrame") -> bool:

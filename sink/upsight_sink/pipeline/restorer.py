@@ -188,6 +188,8 @@ def _views(frame: Frame, references: Sequence[Frame | None]) -> Sequence[Frame |
 def _at_scale(restored: VideoFrame, low: Layout, scale: int) -> VideoFrame:
     """The camera's size times `scale`, whatever its node sent."""
     (width, height), block = low.full_size, low.shrink * scale
+    if not low.shrunk_from and restored.layout.size == (width * scale, height * scale):
+        return restored
     return restored.enlarged_to((width * scale, height * scale), (low.width * block, low.height * block))
 
 

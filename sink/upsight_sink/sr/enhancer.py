@@ -176,8 +176,8 @@ class Enhancer:
     def _restore(self, observation: Observation) -> tuple[VideoFrame, Observation]:
         """The frame, and `observation` with the blur that counted."""
         tiling = Tiling(observation) if needs_tiles(observation.low, self.scale) else None
-        if self.blur is None:
-            refined = self._method.refine(tiling.middle() if tiling else observation)
+        seen = tiling.middle() if tiling and self.blur is None else observation
+        if self.blur is None and (refined := self._method.refine(seen)) is not seen:
             observation = replace(observation, degradation=refined.degradation, sharpening=refined.sharpening)
         if tiling is None:
             self._reference_use = self._method.reference_use
@@ -189,7 +189,9 @@ class Enhancer:
     def _level(self, low: VideoFrame) -> float:
         """Dark images, and 10 or 12 bits kept in 16, are restored as if they filled the range."""
         plane, (zero, span) = low.planes[0], ranges(low.layout)[0]
-        full, peak = int(255 * grey_level(plane)), int((int(plane.max()) - zero) / span)
+        if self._white == (full := int(255 * grey_level(plane))):
+            return full / 255
+        peak = int((int(plane.max()) - zero) / span)
         # Sharpening overshoots, so 8 bits get room above. In 16, 2^n - 1 may be the sensor's limit.
         peak = max(peak * 3 // 2, 31) if full == 255 else max(peak, 255)
         peak = max(peak, int((self.noise or 0) / MOST_NOISE * full))

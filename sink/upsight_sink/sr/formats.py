@@ -1,5 +1,7 @@
 """What the methods need to know of a frame's pixel format."""
 
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -17,13 +19,14 @@ class Range(NamedTuple):
     span: float
 
 
+_PACKED = (Range(0.0, 1.0),)
+_FULL = Range(0.0, 1.0), Range(128.0, 1.0), Range(128.0, 1.0)
+_LIMITED = Range(16.0, 219 / 255), Range(128.0, 224 / 255), Range(128.0, 224 / 255)
+
+
 def ranges(layout: Layout) -> tuple[Range, ...]:
     """One for each plane."""
-    if layout.format != "yuv420p":
-        return (Range(0.0, 1.0),)
-    if layout.colour.full_range:
-        return Range(0.0, 1.0), Range(128.0, 1.0), Range(128.0, 1.0)
-    return Range(16.0, 219 / 255), Range(128.0, 224 / 255), Range(128.0, 224 / 255)
+    return _PACKED if layout.format != "yuv420p" else _FULL if layout.colour.full_range else _LIMITED
 
 
 def has_colour(frame: VideoFrame) -> bool:
@@ -45,6 +48,13 @@ def main_plane(image: Image | VideoFrame) -> Image:
         return image
     plane, (zero, span) = image.planes[0], ranges(image.layout)[0]
     return cv2.addWeighted(plane, 1 / span, plane, 0, -zero / span) if zero else plane
+
+
+def rows_of(plane: Image) -> Image:
+    """(height, width x channels), contiguous and read-only, so that one compiled form serves every frame."""
+    rows = np.ascontiguousarray(plane).reshape(len(plane), -1)
+    rows.flags.writeable = False
+    return rows
 
 
 def crop(frame: VideoFrame, top: int, left: int, height: int, width: int) -> VideoFrame:
@@ -94,6 +104,11 @@ def _outline(frame: VideoFrame) -> Image:
 
 def enlarged(low: VideoFrame, scale: int, planes: list[Image]) -> VideoFrame:
     """A frame of `low`'s kind from its `planes` at `scale` times their size. Chroma is cut to fit."""
-    width, height = low.layout.width * scale, low.layout.height * scale
-    whole = VideoFrame(tuple(planes), low.layout).with_layout(shrunk_from=None)
-    return crop(whole, 0, 0, height, width)
+    layout, (first, *chroma) = _enlarged_layout(low.layout, scale), planes
+    half = np.s_[: (layout.height + 1) // 2, : (layout.width + 1) // 2]
+    return VideoFrame((first[: layout.height, : layout.width], *(plane[half] for plane in chroma)), layout)
+
+
+@lru_cache(256)
+def _enlarged_layout(low: Layout, scale: int) -> Layout:
+    return replace(low, width=low.width * scale, height=low.height * scale, shrunk_from=None)

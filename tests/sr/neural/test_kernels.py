@@ -141,6 +141,9 @@ def test_yuv_chroma_is_repeated_and_halved_back(rng, size):
         interior(planes)[1:], chroma.repeat(2, 1).repeat(2, 2)[:, : size[0], : size[1]], atol=1e-3
     )
     assert_allclose(interior(colour.halve(planes, "halved", Scratch()))[1:], chroma, atol=1e-3)
+    luma, apart = colour.split_yuv(frame, Scratch(), 1, Region.whole(size))
+    assert_allclose(luma[0], planes[0], atol=1e-3)
+    assert_allclose(interior(apart), chroma, atol=1e-3)
 
 
 def test_unsharpen(random, size):

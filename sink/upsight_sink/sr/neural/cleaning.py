@@ -5,8 +5,6 @@ Any other passes as it is.
 
 from dataclasses import replace
 
-import numpy as np
-
 from upsight_common.degradation import Degradation
 from upsight_common.images import grey_level
 from upsight_common.media.frame import VideoFrame
@@ -17,7 +15,7 @@ from upsight_sink.sr.neural.deblocking import Deblocking
 from upsight_sink.sr.neural.degradation.sharpening import nearest_gaussian
 from upsight_sink.sr.neural.linear import sample
 from upsight_sink.sr.neural.pipeline import Neural
-from upsight_sink.sr.neural.planes import Scratch, size_of
+from upsight_sink.sr.neural.planes import Scratch, parts, size_of
 from upsight_sink.sr.neural.preset import Preset
 from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.windows import Window
@@ -74,6 +72,6 @@ class Cleaning(Method):
     def _sampled(self, phases: Planes, degradation: Degradation) -> Planes:
         count = len(phases) // 4
         planes = self._scratch.planes(f"{count} sampled", count, size_of(phases))
-        for own, plane in zip(np.split(phases, count), np.split(planes, count), strict=True):
+        for own, plane in zip(parts(phases, count), parts(planes, count), strict=True):
             sample(own, degradation, plane, self.workers)
         return planes

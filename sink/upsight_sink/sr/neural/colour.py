@@ -4,14 +4,23 @@ YUV keeps its own matrix. BGR is taken apart by that of BT.601.
 """
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Array, Planes
-from upsight_sink.sr.formats import Range, enlarged, has_colour, ranges
-from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, clip, extend, over_rows, size_of, width_of
+from upsight_sink.sr.formats import Range, enlarged, has_colour, ranges, rows_of
+from upsight_sink.sr.neural.planes import (
+    MARGIN,
+    Scratch,
+    at,
+    clip,
+    extend,
+    over_rows,
+    parts,
+    size_of,
+    width_of,
+)
 from upsight_sink.sr.neural.region import REACH, Region, next_run
 from upsight_sink.sr.neural.windows import Window
 from upsight_sink.sr.runtime.jit import inline, kernel
@@ -21,7 +30,7 @@ from upsight_sink.sr.runtime.workers import Workers
 _RED, _GREEN, _BLUE = np.float32(0.299), np.float32(0.587), np.float32(0.114)
 _BLUE_RANGE, _RED_RANGE = np.float32(1.772), np.float32(1.402)
 
-Mapping = tuple[Any, ...]
+Mapping = tuple[float, float, float, float]
 """From grey levels to stored values: the lowest and the highest, then a gain and an offset."""
 
 
@@ -32,19 +41,28 @@ def split(frame: VideoFrame, scratch: Scratch, level: float = 1.0, region: Regio
     within reach of `region` is written.
     """
     planes = scratch.planes("frame", 3 if has_colour(frame) else 1, frame.layout.size[::-1])
-    shares, distances = (
-        np.split(planes, len(frame.planes)),
-        (region or Region.whole(size_of(planes))).distances,
-    )
-    for index, (zero, span) in enumerate(ranges(frame.layout)):
-        rows = np.ascontiguousarray(frame.planes[index])
-        rows = rows.reshape(len(rows), -1)
-        # One compiled form serves writable and read-only images.
-        rows.flags.writeable = False
-        _split_rows(
-            rows, index > 0, np.float32(zero), np.float32(1 / (level * span)), distances, shares[index]
-        )
+    region = region or Region.whole(size_of(planes))
+    for index, share in enumerate(parts(planes, len(frame.planes))):
+        _split_plane(frame, index, level, region, share)
     return planes
+
+
+def split_yuv(frame: VideoFrame, scratch: Scratch, level: float, region: Region) -> tuple[Planes, Planes]:
+    """As `split`, but luma and chroma apart, each at its own size."""
+    luma, chroma = (
+        scratch.planes("luma", 1, frame.planes[0].shape),
+        scratch.planes("chroma", 2, frame.planes[1].shape),
+    )
+    _split_plane(frame, 0, level, region, luma)
+    for index, plane in enumerate(parts(chroma, 2), 1):
+        _split_plane(frame, index, level, region.halved, plane)
+    return luma, chroma
+
+
+def _split_plane(frame: VideoFrame, index: int, level: float, region: Region, planes: Planes) -> None:
+    rows, (zero, span) = rows_of(frame.planes[index]), ranges(frame.layout)[index]
+    repeat = rows.shape[1] < region.width or len(rows) < planes.shape[1]
+    _split_rows(rows, repeat, zero, 1 / (level * span), region.distances, planes)
 
 
 class Canvas:
@@ -71,14 +89,14 @@ class Canvas:
         ) -> None:
             region, top = (window.region.halved, window.top // 2) if index else (window.region, window.top)
             image = self._planes[index][top * self._scale :]
-            mapping = tuple(map(np.float32, (*limits, level * own.span, own.zero + 0.5)))
+            mapping = *limits, level * own.span, own.zero + 0.5
             rows, block = image.reshape(len(image), -1), (0,) * self._scale
             step = partial(_join_rows, main, differences, block, mapping, region.distances, rows)
             over_rows(workers, main, (len(main) + len(differences)) / 6, step)
 
-        join(0, luma, nothing if chroma is None or others else chroma, (0, 255), first)
+        join(0, luma, nothing if chroma is None or others else chroma, (0.0, 255.0), first)
         if chroma is not None and others:
-            for index, (phases, own) in enumerate(zip(np.split(chroma, 2), others, strict=True), 1):
+            for index, (phases, own) in enumerate(zip(parts(chroma, 2), others, strict=True), 1):
                 join(index, phases, nothing, (-128 / level, 127 / level), own)
 
 
@@ -112,9 +130,9 @@ def _halve(planes: Planes, distances: Array, out: Planes) -> None:
 
 @kernel
 def _split_rows(
-    rows: Array, repeat: bool, zero: np.float32, unit: np.float32, distances: Array, planes: Planes
+    rows: Array, repeat: bool, offset: float, gain: float, distances: Array, planes: Planes
 ) -> None:
-    width = width_of(planes)
+    width, zero, unit = width_of(planes), np.float32(offset), np.float32(gain)
     for y in range(planes.shape[1]):
         left, right = next_run(distances, y, 0, width, REACH)
         while left < width:

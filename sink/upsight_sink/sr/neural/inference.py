@@ -1,14 +1,17 @@
 """A frame's luma at output resolution: what the networks are given, and their self-ensemble."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
+from upsight_common.degradation import Degradation
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.method import Observation
-from upsight_sink.sr.neural.degradation.sharpening import RADIUS, unsharpen
+from upsight_sink.sr.neural.degradation.sharpening import RADIUS, Coordinates, unsharpen
 from upsight_sink.sr.neural.linear import upscaler_taps
 from upsight_sink.sr.neural.network import features
 from upsight_sink.sr.neural.network.tuning import tuned_network
@@ -71,19 +74,25 @@ def network_input(
         )
     room = CANDIDATES * groups_per_candidate(degradation.scale) if observation.references else 0
     groups = features.describe(planes, noise_map, scratch, workers, room, region)
+    tuning = _tuning(degradation, noise, observation.sharpening, observation.uncertainty)
+    return NetworkInput(planes, noise_map, noise, groups, region, *tuning)
+
+
+@lru_cache(256)
+def _tuning(
+    degradation: Degradation, noise: Noise, sharpening: Coordinates, uncertainty: Coordinates
+) -> tuple[Array, Conditioning, Conditioning]:
     # The luma networks have only ever seen grey cameras.
     grey = replace(noise, chroma=0.0, chroma_grain=0.0, qp=None)
     coded = replace(grey, compression=max(grey.compression, grey.coding_error))
     estimate = (
-        *np.multiply(observation.sharpening or 0.0, _SHARPENING_UNITS).tolist(),
+        *np.multiply(sharpening or 0.0, _SHARPENING_UNITS).tolist(),
         2 * noise.coding_error,
-        *np.multiply(observation.uncertainty or 0.0, _SHARPENING_UNITS).tolist(),
+        *np.multiply(uncertainty or 0.0, _SHARPENING_UNITS).tolist(),
         *((0.0, 0.0) if noise.qp is None else (1.0, min(max((noise.qp - 27) / 7, -2.0), 2.5))),
     )
-    conditionings = ((*conditioning_for(degradation, each), *estimate) for each in (grey, coded))
-    return NetworkInput(
-        planes, noise_map, noise, groups, region, upscaler_taps(degradation, noise.as_white), *conditionings
-    )
+    single, mixed = ((*conditioning_for(degradation, each), *estimate) for each in (grey, coded))
+    return upscaler_taps(degradation, noise.as_white), single, mixed
 
 
 def reach_of(network: str, scale: int) -> int:
@@ -94,7 +103,7 @@ def reach_of(network: str, scale: int) -> int:
 class Inference:
     def __init__(self, scale: int, workers: Workers, device: str) -> None:
         self._scale, self._workers, self._device = scale, workers, device
-        self._scratches: dict[Axes, Scratch] = {}
+        self._scratches: dict[Axes, Scratch] = defaultdict(Scratch)
 
     def infer(
         self,
@@ -109,7 +118,7 @@ class Inference:
         network = tuned_network(model.network, scale, conditioning, self._device)
 
         def infer_flipped(axes: Axes) -> Planes:
-            scratch = self._scratches.setdefault(axes, Scratch())
+            scratch = self._scratches[axes]
             own, details = self._flipped(inputs, candidates, axes) if axes else (inputs, candidates)
             groups = with_candidates(own.groups, own.luma, details, workers)[features.LUMA]
             regions = own.region, corrected.flipped(axes) if corrected else own.region

@@ -10,7 +10,7 @@ from upsight_sink.sr.arrays import Flow, Planes
 from upsight_sink.sr.method import Estimate, Method, Observation
 from upsight_sink.sr.neural import colour
 from upsight_sink.sr.neural.changes import Changes, textured
-from upsight_sink.sr.neural.chroma import chroma_reconstruction
+from upsight_sink.sr.neural.chroma import chroma_reconstruction, linear_reconstruction, needs_network
 from upsight_sink.sr.neural.degradation.estimator import DegradationEstimator
 from upsight_sink.sr.neural.degradation.measurement import Measurement, response_of
 from upsight_sink.sr.neural.degradation.prior import confidence
@@ -119,7 +119,7 @@ class Neural(Method):
         changed = whole if cannot_reuse else self._changes.since_restored(observation, self._is_coded)
         if observation.references or self._snapshots.needs_whole(observation, changed) or changed.is_whole:
             return whole
-        return replace(changed, reach=reach_of(model.network, self.scale))
+        return Region(changed.wanted, changed.width, reach_of(model.network, self.scale))
 
     def _choose_model(self, observation: Observation) -> Model:
         """A first frame may be a photograph, which gets the deeper network."""
@@ -137,22 +137,23 @@ class Neural(Method):
         workers, observation = self.workers, window.observation
         if self._is_noisy:
             load_kernels()
-        # The denoiser keeps all of the frame.
-        needed = None if self._is_noisy else window.region
-        frame = colour.split(observation.low, self._scratch, observation.level, needed)
+        frame, plain_chroma = self._split(window)
         inputs = workers.beside(
             partial(self._input, frame, observation, denoiser, window.region), self._estimator.catch_up
         )
-        align, chroma = partial(self._align, observation, inputs, self._measurement), None
-        if len(frame) == 1:
-            aligned = align()
-        else:
+        align, pending = partial(self._align, observation, inputs, self._measurement), None
+        if plain_chroma is not None:
+            pending = linear_reconstruction(plain_chroma, inputs, observation, self._chroma_scratch)
+        elif len(frame) > 1:
             may_skip = self._is_coded or (self._has_borrowed_colour and bool(observation.references))
             pending = chroma_reconstruction(
                 inputs, observation, may_skip, self._chroma_scratch, workers, self.device
             )
+        if pending and observation.references:
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
             aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
+        else:
+            aligned, chroma = align(), reconstruct(pending, workers) if pending else None
         luma = self._restore_luma(observation, inputs, aligned, self._snapshots.weigh(frame, inputs))
         if not (aligned or self._is_coded) and (kept := confidence(observation.uncertainty)) < 1:
             soften(luma, frame[:1], self.scale, kept, inputs.region, workers)
@@ -165,6 +166,15 @@ class Neural(Method):
         if self._snapshots.apply(frame, inputs.region, luma, chroma) and self.guidance == "single":
             self.guidance = "snapshot"
         return luma, chroma
+
+    def _split(self, window: Window) -> tuple[Planes, Planes | None]:
+        """The frame's planes. If no stage needs its 4:2:0 chroma beside the luma, that comes apart."""
+        observation, low = window.observation, window.observation.low
+        if self._is_noisy:  # The denoiser keeps all of the frame.
+            return colour.split(low, self._scratch, observation.level), None
+        if len(low.planes) == 1 or self._snapshots.is_active or needs_network(observation, self._is_coded):
+            return colour.split(low, self._scratch, observation.level, window.region), None
+        return colour.split_yuv(low, self._scratch, observation.level, window.region)
 
     def reference_use(self) -> Image | None:
         if self._mixed is not None:

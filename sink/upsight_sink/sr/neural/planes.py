@@ -35,7 +35,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An array that starts on a cache line: a vector that straddles two takes twice as long to move."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.zeros(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)
 
 
 def _mapped_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -65,6 +65,12 @@ class Scratch:
 def interior(planes: Planes) -> Planes:
     """A view without the margins."""
     return planes[..., MARGIN:-MARGIN]
+
+
+def parts(planes: Planes, count: int) -> list[Planes]:
+    """Views of so many equal runs of them."""
+    each = len(planes) // count
+    return [planes[index * each : (index + 1) * each] for index in range(count)]
 
 
 def size_of(planes: Planes) -> tuple[int, int]:

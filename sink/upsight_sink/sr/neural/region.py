@@ -27,10 +27,15 @@ class Region:
     def whole(size: tuple[int, int]) -> "Region":
         return Region(np.ones((size[0], -(-size[1] // LANES)), bool), size[1])
 
+    @staticmethod
+    @lru_cache(32)
+    def empty(size: tuple[int, int]) -> "Region":
+        return Region(~Region.whole(size).wanted, size[1])
+
     @classmethod
     def of_cells(cls, cells: Array, cell: tuple[int, int], size: tuple[int, int]) -> "Region":
         """All that touches a true one of `cells`, each of which is `cell` pixels high and wide."""
-        return cls(_any_of(cells.T, LANES // cell[1]).T.repeat(cell[0], 0)[: size[0]], size[1])
+        return cls(any_in_blocks(cells, 1, LANES // cell[1]).repeat(cell[0], 0)[: size[0]], size[1])
 
     @cached_property
     def distances(self) -> Array:
@@ -45,40 +50,43 @@ class Region:
             return np.full(self.wanted.shape, _FAR, np.uint8)
         return _distances(np.ascontiguousarray(self.wanted), self.reach)
 
-    @cached_property
+    @property
     def is_whole(self) -> bool:
-        return bool(self.wanted.all())
+        return self.count == self.wanted.size
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.count
 
     @cached_property
-    def is_empty(self) -> bool:
-        return not self.wanted.any()
+    def count(self) -> int:
+        return int(np.count_nonzero(self.wanted))
 
     @cached_property
     def halved(self) -> "Region":
         """What covers it on the planes of 4:2:0 chroma."""
-        return Region(_any_of(_any_of(self.wanted, 2).T, 2).T, (self.width + 1) // 2, self.reach // 2)
+        return Region(any_in_blocks(self.wanted, 2, 2), (self.width + 1) // 2, self.reach // 2)
 
     def flipped(self, axes: tuple[int, ...]) -> "Region":
         """What covers it in the flipped frame."""
         if self.is_whole or not axes:
             return self
         pixels = np.flip(self.wanted.repeat(LANES, 1)[:, : self.width], axes)
-        return replace(self, wanted=_any_of(pixels.T, LANES).T)
-
-    @cached_property
-    def emptied(self) -> "Region":
-        return Region(np.zeros_like(self.wanted), self.width)
+        return replace(self, wanted=any_in_blocks(np.ascontiguousarray(pixels), 1, LANES))
 
     def __and__(self, other: "Region") -> "Region":
-        return replace(self, wanted=self.wanted & other.wanted)
+        return Region(self.wanted & other.wanted, self.width, self.reach)
 
 
-def _any_of(flags: Array, count: int) -> Array:
-    """Over each `count` rows."""
-    merged = flags[::count].copy()
-    for first in range(1, count):
-        rows = flags[first::count]
-        merged[: len(rows)] |= rows
+@kernel
+def any_in_blocks(flags: Array, height: int, width: int) -> Array:
+    merged = np.zeros((-(-len(flags) // height), -(-flags.shape[1] // width)), np.bool_)
+    for y in range(len(flags)):
+        row = merged[y // height]
+        for first in range(width):
+            own = flags[y, first::width]
+            for x in range(len(own)):
+                row[x] |= own[x]
     return merged
 
 

@@ -119,7 +119,7 @@ def _energy(patches: Batch) -> Vector:
     return energy / _SAMPLES
 
 
-@inline
+@kernel
 def _covariance(left: Batch, right: Batch, length: Vector) -> Batch:
     covariance, energies = batch(_SAMPLES, _SAMPLES), batch(1, _SAMPLES)
     inner_products(left, right, covariance)

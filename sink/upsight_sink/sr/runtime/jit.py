@@ -35,8 +35,12 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """Compile `function` into each kernel that calls it."""
-    return cast(Function, numba.njit(function, forceinline=True, fastmath=_FAST_MATH, error_model="numpy"))
+    """Compile `function` into each kernel that calls it. It must neither create nor return an array.
+
+    Then it need not count references to arrays: atomic instructions, which Numba may leave in loops.
+    """
+    options = {"forceinline": True, "_nrt": False, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    return cast(Function, numba.njit(function, **options))
 
 
 class _Locator(caching.UserProvidedCacheLocator):

@@ -45,7 +45,7 @@ class Workers:
 
     def submit(self, job: Callable[[], Result]) -> Future[Result]:
         """Run `job` on a worker thread."""
-        future = Future[Result]()
+        future: Future[Result] = Future()
 
         def run() -> None:
             try:
@@ -65,6 +65,8 @@ class Workers:
         Items that split into bands get equal shares of the threads, or the first would take them all.
         """
         listed = list(items)
+        if len(listed) == 1:
+            return [work(listed[0])]
         rivals = _rivals.get() * len(listed)
 
         def with_a_share(item: Item) -> Result:

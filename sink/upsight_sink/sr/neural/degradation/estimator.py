@@ -126,7 +126,7 @@ class DegradationEstimator:
         if low.qp is None:
             return self._latest
         self._qp = min(self._qp + _QP_RISE, low.qp)
-        return replace(self._latest, noise=replace(self._latest.noise, qp=round(self._qp)))
+        return _with_qp(self._latest, round(self._qp))
 
     def catch_up(self) -> None:
         """Apart from `estimate`, so that it can run beside the frame's other work."""
@@ -143,6 +143,11 @@ class DegradationEstimator:
         top, left = corners[self._tiles_seen % len(corners)]
         self._tiles_seen += 1
         return read_tile(crop(low, top, left, TILE, TILE), level, self._scale, self._scratch, self._workers)
+
+
+@lru_cache(256)
+def _with_qp(estimate: Estimate, qp: int) -> Estimate:
+    return replace(estimate, noise=replace(estimate.noise, qp=qp))
 
 
 def neutral_conditioning(scale: int) -> Conditioning:

@@ -18,8 +18,8 @@ from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.planes import Scratch, at, extend, over_rows, put, size_of, width_of
 from upsight_sink.sr.neural.region import REACH, Region, is_near, next_run
 from upsight_sink.sr.noise import Noise
-from upsight_sink.sr.runtime.jit import kernel
-from upsight_sink.sr.runtime.vectors import LANES, floats
+from upsight_sink.sr.runtime.jit import inline, kernel
+from upsight_sink.sr.runtime.vectors import LANES, Vector
 from upsight_sink.sr.runtime.workers import Workers
 
 TERMS = 3
@@ -137,27 +137,48 @@ def _filter_rows(planes: Planes, taps: Array, distances: Array, out: Planes, sta
 
     Differences keep an even area exactly even.
     """
-    width = width_of(planes)
-    pairs = np.zeros((RADIUS + 1, 1, planes.shape[2]), np.float32)
+    width, across = width_of(planes), 2 * taps.sum(0)
+    columns = np.zeros((RADIUS + 1, 1, planes.shape[2]), np.float32)
     for y in range(start, stop):
         if next_run(distances, y, 0, width, REACH)[0] == width:
             continue
         for x in range(0, width, LANES):
             if is_near(distances, y, x, REACH):
-                for row in range(RADIUS + 1):
-                    put(pairs, row, 0, x, at(planes, 0, y - row, x) + at(planes, 0, y + row, x))
-        extend(pairs, 0)
+                bends = _bends(planes, y, x, 1, 0)
+                for column in range(RADIUS + 1):
+                    put(columns, column, 0, x, _weighted(bends, taps[:, column]))
+        extend(columns, 0)
         for x in range(0, width, LANES):
             if not is_near(distances, y, x, REACH):
                 continue
-            centre = at(planes, 0, y, x)
-            change, four = floats(0), centre * 4
-            for row in range(RADIUS + 1):
-                for column in range(RADIUS + 1):
-                    change += (at(pairs, row, 0, x - column) + at(pairs, row, 0, x + column) - four) * taps[
-                        row, column
-                    ]
-            put(out, 0, y, x, centre + change)
+            change = _weighted(_bends(planes, y, x, 0, 1), across)
+            for column in range(RADIUS + 1):
+                change += at(columns, column, 0, x - column) + at(columns, column, 0, x + column)
+            put(out, 0, y, x, at(planes, 0, y, x) + change)
             for plane in range(1, len(planes)):
                 put(out, plane, y, x, at(planes, plane, y, x))
         extend(out, y)
+
+
+@inline
+def _bends(planes: Planes, y: int, x: int, down: int, right: int) -> tuple[Vector, ...]:
+    """Second differences along one axis, over 1 to RADIUS pixels. They stay in registers."""
+    twice = at(planes, 0, y, x) * 2
+    return (
+        _pair(planes, y, x, down, right) - twice,
+        _pair(planes, y, x, 2 * down, 2 * right) - twice,
+        _pair(planes, y, x, 3 * down, 3 * right) - twice,
+        _pair(planes, y, x, 4 * down, 4 * right) - twice,
+        _pair(planes, y, x, 5 * down, 5 * right) - twice,
+    )
+
+
+@inline
+def _pair(planes: Planes, y: int, x: int, down: int, right: int) -> Vector:
+    return at(planes, 0, y - down, x - right) + at(planes, 0, y + down, x + right)
+
+
+@inline
+def _weighted(bends: tuple[Vector, ...], taps: Array) -> Vector:
+    near = bends[0] * taps[1] + bends[1] * taps[2] + bends[2] * taps[3]
+    return near + (bends[3] * taps[4] + bends[4] * taps[5])

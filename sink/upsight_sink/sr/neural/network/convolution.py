@@ -82,7 +82,7 @@ def convolve_rows(
             first_block += blocks
 
 
-@inline
+@kernel
 def _tap_positions(taps: Array, rings: Array) -> Array:
     """Where each tap reads in its layer's ring, for the first pixel of a row `y`: [y % 3, tap]."""
     groups, pitch = rings.shape[2:]
@@ -135,32 +135,40 @@ def _convolve_row(
     outputs: Planes,
 ) -> None:
     later, slot, vectors = len(rings) - layer - 1, y % 3, distances.shape[1]
-    ring, vector = rings[layer].reshape(-1), 0
-    while vector < vectors:
-        if distances[y, vector] > later:
-            vector += 1
-            continue
-        x = vector * LANES
-        window = ring[x:]
+    ring, one = rings[layer].reshape(-1), _next_needed(distances, y, 0, later)
+    while one < vectors:
+        other = _next_needed(distances, y, one + 1, later)
+        x, other_x = one * LANES, other * LANES
+        windows = ring[x:], ring[other_x:]
         for block in range(blocks):
-            left, right = _sum_block(window, positions[slot], weights, np.uint64(first_block + block))
+            left, right = _sum_block(windows, positions[slot], weights, np.uint64(first_block + block))
             first = block * BLOCK
             left, right = _rescale(left, affine, layer, first), _rescale(right, affine, layer, first)
             if later:
                 store(rings, (layer + 1, slot, block, LANES + x), pack(*left) ^ _ZERO)
-                store(rings, (layer + 1, slot, block, 2 * LANES + x), pack(*right) ^ _ZERO)
+                store(rings, (layer + 1, slot, block, LANES + other_x), pack(*right) ^ _ZERO)
             else:
                 _put_four(outputs, first, y, x, left)
-                if vector + 1 < vectors and distances[y, vector + 1] == 0:
-                    _put_four(outputs, first, y, x + LANES, right)
-        vector += 2
+                if other < vectors:
+                    _put_four(outputs, first, y, other_x, right)
+        one = _next_needed(distances, y, other + 1, later)
     if later:
         for block in range(blocks):
             rings[layer + 1, slot, block, LANES + width_of(outputs)] = _ZERO
 
 
 @inline
-def _sum_block(ring: Array, positions: Array, weights: Arrangement, block: np.uint64) -> tuple[Four, Four]:
+def _next_needed(distances: Array, y: int, vector: int, reach: int) -> int:
+    """From `vector` on. If there is none, it is the spare one after the row."""
+    while vector < distances.shape[1] and distances[y, vector] > reach:
+        vector += 1
+    return vector
+
+
+@inline
+def _sum_block(
+    windows: tuple[Array, Array], positions: Array, weights: Arrangement, block: np.uint64
+) -> tuple[Four, Four]:
     """Unsigned indices spare Numba's test for negative ones, and loops that are never empty spare LLVM's."""
     one, four = np.uint64(1), np.uint64(BLOCK)
     left = right = load_repeated(weights.corrections, (block * four,))
@@ -173,8 +181,8 @@ def _sum_block(ring: Array, positions: Array, weights: Arrangement, block: np.ui
         stop_tap = weights.first_taps[run]
         while True:
             factors, position = load_repeated(weights.weights, (tap * four,)), np.int64(positions[tap])
-            left_run = _accumulate(left_run, load(ring, (position,)), factors)
-            right_run = _accumulate(right_run, load(ring, (position + LANES,)), factors)
+            left_run = _accumulate(left_run, load(windows[0], (position,)), factors)
+            right_run = _accumulate(right_run, load(windows[1], (position,)), factors)
             tap += one
             if tap == stop_tap:
                 break

@@ -7,7 +7,7 @@ network reads a run of them:
     chroma | luma gradients | luma context | each candidate's groups (see `transfer`)
 """
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -41,8 +41,9 @@ def describe(
     return groups
 
 
+@lru_cache(256)
 def even_noise_map(noise: float, width: int) -> Planes:
-    """That of a frame with no history. Its one row stands for all, as `at` reads it."""
+    """That of a frame with no history. Its one row stands for all, as `at` reads it. It is shared."""
     return np.full((2, 1, width + 2 * MARGIN), [[[noise]], [[0]]], np.float32)
 
 

@@ -13,7 +13,7 @@ from upsight_common.degradation import Degradation
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.colour import halve
 from upsight_sink.sr.neural.linear import sample, subtract_upscaled, upscaler_taps
-from upsight_sink.sr.neural.planes import Scratch, at, over_rows, put, size_of, to_planes, width_of
+from upsight_sink.sr.neural.planes import Scratch, at, over_rows, parts, put, size_of, to_planes, width_of
 from upsight_sink.sr.neural.reference.aligner import AlignedReference
 from upsight_sink.sr.neural.reference.transfer import warp
 from upsight_sink.sr.runtime.jit import kernel
@@ -47,7 +47,7 @@ def transfer_chroma(
         degradation = degradation.halved()
     changes, seen = scratch.planes("changes", len(restored), size), scratch.planes("seen", 2, size)
     for image, own, change, low in zip(
-        images, *(np.split(p, 2) for p in (restored, changes, seen)), strict=True
+        images, *(parts(p, 2) for p in (restored, changes, seen)), strict=True
     ):
         warp(image, flow, change, workers)
         change -= own

@@ -18,7 +18,17 @@ from upsight_sink.sr.neural.flow.kernels import SearchImage, locate
 from upsight_sink.sr.neural.lanczos import lanczos, tap_at, tap_polynomials
 from upsight_sink.sr.neural.linear import sample, subtract_upscaled
 from upsight_sink.sr.neural.network.features import FRAME_GROUPS, laplacian, pack_signed
-from upsight_sink.sr.neural.planes import MARGIN, Scratch, at, extend, over_rows, put, size_of, width_of
+from upsight_sink.sr.neural.planes import (
+    MARGIN,
+    Scratch,
+    at,
+    extend,
+    over_rows,
+    parts,
+    put,
+    size_of,
+    width_of,
+)
 from upsight_sink.sr.runtime.jit import inline, kernel
 from upsight_sink.sr.runtime.vectors import (
     LANES,
@@ -128,7 +138,7 @@ def with_candidates(
     """The frame's groups, then each candidate's: how well it agrees in the highest band, and its detail."""
     if not candidates:
         return groups[:FRAME_GROUPS]
-    shares = zip(candidates, np.split(groups[FRAME_GROUPS:], len(candidates)), strict=True)
+    shares = zip(candidates, parts(groups[FRAME_GROUPS:], len(candidates)), strict=True)
     over_rows(
         workers, frame, 3, *(partial(_describe_rows, frame, c.degraded, c.detail, own) for c, own in shares)
     )

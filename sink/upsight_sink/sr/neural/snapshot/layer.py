@@ -8,7 +8,17 @@ import numpy as np
 from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.colour import halve, split
-from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, put, size_of, to_planes, width_of
+from upsight_sink.sr.neural.planes import (
+    Scratch,
+    at,
+    extend,
+    interior,
+    parts,
+    put,
+    size_of,
+    to_planes,
+    width_of,
+)
 from upsight_sink.sr.neural.snapshot.likeness import shows_the_same, texture_of
 from upsight_sink.sr.runtime.jit import kernel
 from upsight_sink.sr.runtime.vectors import LANES
@@ -72,7 +82,7 @@ def _match_to_baseline(layer: Layer, noise: float) -> None:
     mix(layer.baseline, expected, is_changed)
     layer.luma[:] *= (layer.baseline.mean() + 1) / (area.mean() + 1)
     is_changed = layer.for_chroma(is_changed, "", Scratch())
-    for phases, baseline in zip(np.split(layer.chroma, 2), layer.chroma_baseline, strict=False):
+    for phases, baseline in zip(parts(layer.chroma, 2), layer.chroma_baseline, strict=False):
         area = phases.mean(0)
         phases += (offset := np.median((baseline - area)[::7, ::7]))
         area += offset

@@ -11,7 +11,7 @@ from upsight_common.images import quantize
 from upsight_sink.sr.arrays import Array, Flow, Planes
 from upsight_sink.sr.neural.flow.kernels import NO_AFFINE, SearchImage, add_affine, with_border
 from upsight_sink.sr.neural.flow.pyramid import Level, neighbours
-from upsight_sink.sr.neural.planes import Scratch, interior, size_of
+from upsight_sink.sr.neural.planes import Scratch, interior, parts, size_of
 from upsight_sink.sr.neural.reference.matching import blurred_for
 from upsight_sink.sr.neural.reference.transfer import warp
 from upsight_sink.sr.neural.snapshot.layer import Layer
@@ -57,7 +57,7 @@ class Tracker:
         if (chroma_flow := layer.for_chroma(flow, "chroma flow", scratch)) is not flow:
             chroma_flow /= 2
         for index, (images, planes) in enumerate(zip(self._images, moved, strict=True)):
-            for image, phases in zip(images, np.split(planes, len(images) or 1), strict=False):
+            for image, phases in zip(images, parts(planes, len(images) or 1), strict=False):
                 warp(image, chroma_flow if index >= 2 else flow, phases, self._workers)
         moved.chroma[:] -= _NEUTRAL
         moved.chroma_baseline[:] -= _NEUTRAL
