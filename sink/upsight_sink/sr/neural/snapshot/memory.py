@@ -1,17 +1,21 @@
 """What a camera's snapshots have shown: the newest, and a mosaic of the background behind it."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 
 from upsight_common.degradation import Degradation
+from upsight_common.media.frame import VideoFrame
 from upsight_sink.sr.arrays import Array, Planes
 from upsight_sink.sr.neural.planes import Scratch, at, extend, interior, put, size_of, to_planes, width_of
-from upsight_sink.sr.neural.snapshot.layer import Layer, mix
+from upsight_sink.sr.neural.snapshot.layer import Layer, layer_of, mix
 from upsight_sink.sr.neural.snapshot.likeness import Likeness, likeness_of, shows_the_same, texture_of
 from upsight_sink.sr.neural.snapshot.tracking import Tracker, camera_motion
 from upsight_sink.sr.runtime.jit import kernel
 from upsight_sink.sr.runtime.vectors import LANES, floats
 from upsight_sink.sr.runtime.workers import Workers
+from upsight_sink.sr.snapshot import Snapshot
 
 # What stays for seven snapshots, such as a parked car, becomes the background.
 _DECAY = 0.9
@@ -75,6 +79,16 @@ class SceneMemory:
                 cv2.remap(interior(each), columns, rows, cv2.INTER_NEAREST) for each in self._supports
             )
             self.layers, self._supports = moved, [to_planes(each[None])[0] for each in supports]
+
+
+@cache
+def load_kernels(scale: int) -> None:
+    """For later frames and snapshots, which should not wait for the compiler as the first does."""
+    memory, degradation = SceneMemory(Workers(1)), Degradation(scale, scale / 2)
+    for seed in 0, 0, 1:
+        high = np.random.default_rng(seed).integers(256, size=(64 * scale, 64 * scale), dtype=np.uint8)
+        snapshot = Snapshot(VideoFrame.of(high), VideoFrame.of(degradation.shoot(high)))
+        memory.add(layer_of(snapshot, 1.0, 0.0), degradation, 0.0)
 
 
 def _relight(layer: Layer, likeness: Likeness) -> None:

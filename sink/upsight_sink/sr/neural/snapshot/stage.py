@@ -9,7 +9,7 @@ from upsight_sink.sr.neural.region import Region
 from upsight_sink.sr.neural.snapshot import fusion
 from upsight_sink.sr.neural.snapshot.comparison import Comparison, compare
 from upsight_sink.sr.neural.snapshot.layer import Layer, layer_of
-from upsight_sink.sr.neural.snapshot.memory import SceneMemory
+from upsight_sink.sr.neural.snapshot.memory import SceneMemory, load_kernels
 from upsight_sink.sr.neural.snapshot.placement import Placement
 from upsight_sink.sr.runtime.workers import Workers
 
@@ -35,6 +35,7 @@ class SnapshotStage:
     def needs_whole(self, observation: Observation, changed: Region) -> bool:
         """First, for every frame: whether all of it must be restored, though only so much has changed."""
         if layer := self._due_layer(observation):
+            load_kernels(layer.scale)
             self._memory.add(layer, observation.degradation, observation.noise.luma)
             self._placement.begin(self._memory.layers, observation)
             self._use[fusion.COVERED] = 0
