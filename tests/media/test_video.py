@@ -14,6 +14,7 @@ from upsight_common.errors import MalformedError, NoKeyFrameError
 from upsight_common.images import psnr
 from upsight_common.media import adaptive, codecs
 from upsight_common.media.adaptive import AdaptiveEncoder, Budget
+from upsight_common.media.bitstream import read_unit
 from upsight_common.media.codecs import FrameDecoder
 from upsight_common.media.ffmpeg import to_av
 from upsight_common.media.frame import Colour, Layout, VideoFrame
@@ -61,6 +62,49 @@ def test_the_bitrate_is_followed_without_a_key_frame(codec):
         )
         assert 8 * 15 * np.mean([len(each.data) for each in packets[30:]]) == pytest.approx(bitrate, rel=0.25)
         assert not any(each.key for each in packets[1:])
+
+
+def broadcast(encoder, scenes, bitrate=2e5):
+    """As the sink encodes for players."""
+    packets = []
+    for number, scene in enumerate(scenes):
+        encoder.key_wanted = number % 30 == 0
+        packets.append(encoder.encode(VideoFrame.of(scene), Budget(bitrate, bitrate, 1 / 15, is_quick=True)))
+    return packets
+
+
+def noisy_pan(numbers, spread=24):
+    noise = np.random.default_rng(0).integers(spread, size=(max(numbers) + 1, 180, 320), dtype=np.uint8)
+    return [panning(number, (180, 320)) // 2 + noise[number] for number in numbers]
+
+
+@pytest.mark.parametrize(("spread", "least"), [(10, 0.7), (24, 0.2)])
+def test_a_constant_qp_keeps_to_the_bitrate_and_to_its_parameter_sets(spread, least):
+    """Of strong white noise, one step of QP may let through four times the bits."""
+    encoder, decoder, scenes = (
+        AdaptiveEncoder("h264", 10, False),
+        VideoDecoder(),
+        noisy_pan(range(360), spread),
+    )
+    packets = broadcast(encoder, scenes)
+    assert np.mean([*map(psnr, (decoder.decode(each).to_image() for each in packets), scenes)]) > 28
+    assert least < np.mean([8 * 15 * len(each.data) for each in packets[210:] if not each.key]) / 2e5 < 1.3
+    assert sum(each.key for each in packets[210:]) <= 5 + 1
+    first, *others = (read_unit(each.data, "h264").parameter_sets for each in packets if each.key)
+    assert all(each == first for each in others)
+
+
+def test_a_constant_qp_gives_way_before_a_scene_that_wakes_up_floods_the_link():
+    packets = broadcast(AdaptiveEncoder("h264", 16, False), noisy_pan([0] * 63 + [*range(27)]))
+    assert any(each.key for each in packets[63:])
+    assert sum(8 * len(each.data) for each in packets[63:]) < 2e5 * (27 / 15 + 3)
+
+
+def test_a_constant_qp_ends_when_a_consumer_needs_finer_control():
+    encoder = AdaptiveEncoder("h264", 16, False)
+    broadcast(encoder, noisy_pan(range(5)))
+    packets = sizes_at(encoder, 1e5, range(40))
+    assert [each.key for each in packets] == [True] + [False] * 39
 
 
 def test_the_size_gives_way_on_a_thin_link_and_comes_back_in_place():

@@ -16,6 +16,9 @@ _INTER_SHARE = 1 / 8
 _MEMORY = 0.92
 _KEY_ATTEMPTS = 3
 _MOST_RISE, _LEAST_FALL = 3.0, 0.3
+_MOST_GROUP_RISE, _MOST_GROUP_FALL, _GROUP_RETURN = 15.0, 4.0, 0.25
+# A busy scene needs a QP this much coarser than an ordinary one. Until it is known, a scene may be busy.
+_BUSY_QP = 8
 # Grey levels by which a block of 8x8 must change to be worth coding again, whatever the sensor's noise.
 _CHANGE = 4
 _GOOD_QP = 40
@@ -63,6 +66,43 @@ class BitModel:
 
     def _key_qp(self, most_bits: float) -> int:
         return self.clip(math.ceil(_INTRA_OCTAVE * math.log2(self._intra / min(most_bits, 1 << 40))))
+
+
+class GroupRateControl:
+    """One QP for the predicted frames of a group of pictures. If they take too much, it ends early.
+
+    Just where the QP begins to let noise through, the bits rise far faster than the model says. So it falls
+    in small steps, and returns only slowly to where it has failed.
+    """
+
+    def __init__(self, model: BitModel) -> None:
+        self._model = model
+        self.qp = 0
+        """Of the present group."""
+        self._excess, self._excess_frames = 0.0, 0
+        self._least = self._least_later = 0.0
+
+    def accepts(self, bits: int, frame_bits: float, most_excess: float) -> bool:
+        """Of a predicted frame. If not, a key frame takes its place."""
+        self._model.inter_took(bits, self.qp)
+        self._excess = max(0, self._excess + bits - frame_bits)
+        self._excess_frames = self._excess_frames + 1 if self._excess else 0
+        if self._excess < most_excess or self.qp == COARSEST_QP:
+            return True
+        rise = _INTER_OCTAVE * math.log2(1 + self._excess / (self._excess_frames * frame_bits))
+        self._least, self._least_later = self.qp + min(rise, _MOST_GROUP_RISE), self.qp + _MOST_RISE
+        return False
+
+    def next_qp(self, key_qp: int, frame_bits: float) -> int:
+        """Finer than the key frame, the next frame would code all of the image again."""
+        steady = self._model.steady_qp(frame_bits)
+        fallen = max((steady + self.qp - 1) / 2, self.qp - _MOST_GROUP_FALL)
+        wanted = max(steady, fallen) if self._model.samples else steady + _BUSY_QP
+        return self._model.clip(max(wanted, key_qp, self._least))
+
+    def key_took(self) -> None:
+        self._excess, self._excess_frames = 0, 0
+        self._least, self._least_later = self._least_later, self._least_later - _GROUP_RETURN
 
 
 class RateControl:

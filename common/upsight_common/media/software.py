@@ -12,7 +12,7 @@ import av
 
 from upsight_common.media.ffmpeg import to_av
 from upsight_common.media.frame import VideoFrame
-from upsight_common.media.rate_control import COARSEST_QP, BitModel, RateControl
+from upsight_common.media.rate_control import COARSEST_QP, BitModel, GroupRateControl, RateControl
 from upsight_common.media.video import EncoderSettings, FfmpegEncoder, VideoEncoder
 
 PRESETS = ("ultrafast", "superfast", "veryfast", "faster", "medium")
@@ -25,8 +25,6 @@ Later frames inherit its quality for as long as they can predict from it. Giving
 """
 
 _FIXED_QP, _MACROBLOCK = 30, 16
-# A busy scene needs a QP this much coarser than an ordinary one. Until it is known, a scene may be busy.
-_BUSY_QP = 8
 # Regions need adaptive quantization to be on.
 _FOR_REGIONS = "qcomp=1:ipratio=1:aq-mode=1:aq-strength=0.001"
 
@@ -85,31 +83,26 @@ class ConstantQpEncoder(SoftwareEncoder):
     def __init__(self, settings: EncoderSettings) -> None:
         super().__init__(settings)
         self._x264: FfmpegEncoder | None = None
-        self._key_qp = self._inter_qp = 0
-        self._excess = 0.0
-        """The bits that predicted frames have lately taken beyond their share."""
+        self._key_qp, self._rate = 0, GroupRateControl(self._model)
 
     def encode(self, frame: VideoFrame, key: bool) -> bytes:
-        source = to_av(frame)
+        source, rate, most = to_av(frame), self._rate, self.most_frame_bits
         if self._x264 and not key:
             data = self._x264.encode_av(source, key=False)
-            self._model.inter_took(8 * len(data), self._inter_qp)
-            self._excess = max(0, self._excess + 8 * len(data) - self._frame_bits)
-            if self._excess < self.most_frame_bits or self._inter_qp == COARSEST_QP:
+            if rate.accepts(8 * len(data), self._frame_bits, most):
                 return data
-        self._excess = 0
-        return self._model.fit_key(partial(self._encode_key, source), self.most_frame_bits)[0]
+        data = self._model.fit_key(partial(self._encode_key, source), most)[0]
+        rate.key_took()
+        return data
 
     def _encode_key(self, source: av.VideoFrame, qp: int) -> tuple[bytes, int]:
-        # Finer than the key frame, the next frame would code all of the image again.
-        steady_qp = self._model.steady_qp(self._frame_bits) + (0 if self._model.samples else _BUSY_QP)
-        inter_qp = self._model.clip(max(qp, steady_qp))
-        if not (self._x264 and 0 <= self._key_qp - qp <= 1 and abs(self._inter_qp - inter_qp) <= 1):
+        inter_qp = self._rate.next_qp(qp, self._frame_bits)
+        if not (self._x264 and 0 <= self._key_qp - qp <= 1 and self._rate.qp == inter_qp):
             self._x264 = None  # Its memory goes before the next one takes any.
             # Stitchable parameter sets stay the same from run to run, as an MP4 recorder needs them to.
             parameters = f"stitchable=1:ipratio={2 ** ((inter_qp - qp) / 6)}"
             self._x264 = _open(self._settings, {"qp": str(inter_qp)}, parameters)
-            self._key_qp, self._inter_qp = qp, inter_qp
+            self._key_qp, self._rate.qp = qp, inter_qp
         return self._x264.encode_av(source, key=True), self._key_qp
 
 

@@ -19,7 +19,7 @@ from upsight_sink.sr.neural.linear import soften
 from upsight_sink.sr.neural.network.weights import arranged_layers
 from upsight_sink.sr.neural.planes import Scratch, interior, to_planes
 from upsight_sink.sr.neural.preset import Model, Preset
-from upsight_sink.sr.neural.reconstruction import reconstruct
+from upsight_sink.sr.neural.reconstruction import Reconstruction, reconstruct
 from upsight_sink.sr.neural.reference.aligner import AlignedReference, ReferenceAligner
 from upsight_sink.sr.neural.reference.chroma import transfer_chroma
 from upsight_sink.sr.neural.reference.contradiction import drop_contradicted
@@ -141,19 +141,13 @@ class Neural(Method):
         inputs = workers.beside(
             partial(self._input, frame, observation, denoiser, window.region), self._estimator.catch_up
         )
-        align, pending = partial(self._align, observation, inputs, self._measurement), None
-        if plain_chroma is not None:
-            pending = linear_reconstruction(plain_chroma, inputs, observation, self._chroma_scratch)
-        elif len(frame) > 1:
-            may_skip = self._is_coded or (self._has_borrowed_colour and bool(observation.references))
-            pending = chroma_reconstruction(
-                inputs, observation, may_skip, self._chroma_scratch, workers, self.device
-            )
-        if pending and observation.references:
+        align, chroma = partial(self._align, observation, inputs, self._measurement), None
+        if pending := self._chroma(observation, inputs, plain_chroma):
             # Matching begins on images too small to share, so chroma takes the other threads meanwhile.
-            aligned, chroma = workers.beside(align, partial(reconstruct, pending, workers)), pending.outputs
+            fill, chroma = partial(reconstruct, pending, workers), pending.outputs
+            aligned = workers.beside(align, fill)
         else:
-            aligned, chroma = align(), reconstruct(pending, workers) if pending else None
+            aligned = align()
         luma = self._restore_luma(observation, inputs, aligned, self._snapshots.weigh(frame, inputs))
         if not (aligned or self._is_coded) and (kept := confidence(observation.uncertainty)) < 1:
             soften(luma, frame[:1], self.scale, kept, inputs.region, workers)
@@ -175,6 +169,17 @@ class Neural(Method):
         if len(low.planes) == 1 or self._snapshots.is_active or needs_network(observation, self._is_coded):
             return colour.split(low, self._scratch, observation.level, window.region), None
         return colour.split_yuv(low, self._scratch, observation.level, window.region)
+
+    def _chroma(
+        self, observation: Observation, inputs: NetworkInput, apart: Planes | None
+    ) -> Reconstruction | None:
+        scratch = self._chroma_scratch
+        if apart is not None:
+            return linear_reconstruction(apart, inputs, observation, scratch)
+        if len(inputs.planes) == 1:
+            return None
+        may_skip = self._is_coded or (self._has_borrowed_colour and bool(observation.references))
+        return chroma_reconstruction(inputs, observation, may_skip, scratch, self.workers, self.device)
 
     def reference_use(self) -> Image | None:
         if self._mixed is not None:
