@@ -315,6 +315,16 @@ def test_bad_input_is_named(settings, given, words):
         upsight.Enhancer(**settings).enhance(*given)
 
 
+def test_cached_kernels_load_without_scipy():
+    """Some of NumPy's methods in a kernel would have Numba import it, which takes a sixth of a start."""
+    program = (
+        "import sys, numpy, upsight; upsight.Enhancer().enhance(numpy.eye(64, dtype='u1'));"
+        "print('scipy.linalg' in sys.modules)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in range(2)]
+    assert runs[1] == "False\n"
+
+
 def test_kernels_are_cached_away_from_the_source_and_need_no_pytorch(tmp_path):
     program = (
         "import sys, numpy; from upsight_sink.sr.neural import planes; import upsight_sink.sr.neural.method;"

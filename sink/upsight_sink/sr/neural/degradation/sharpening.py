@@ -127,17 +127,20 @@ def unsharpen(
     out, gain = scratch.planes("unsharpened", len(planes), size_of(planes)), noise_gain(sharpening)
     scaled = scratch.planes("unsharpened noise map", len(noise_map), size_of(noise_map))
     np.multiply(noise_map, gain, scaled)
-    over_rows(workers, planes, 4, partial(_filter_rows, planes, correction_taps(sharpening), distances, out))
+    taps = correction_taps(sharpening)
+    over_rows(workers, planes, 2, partial(_filter_rows, planes, taps, 2 * taps.sum(0), distances, out))
     return out, scaled, replace(noise, luma=noise.luma * gain)
 
 
 @kernel
-def _filter_rows(planes: Planes, taps: Array, distances: Array, out: Planes, start: int, stop: int) -> None:
+def _filter_rows(
+    planes: Planes, taps: Array, across: Array, distances: Array, out: Planes, start: int, stop: int
+) -> None:
     """Filter the first plane by the symmetric `taps`, and copy the others.
 
-    Differences keep an even area exactly even.
+    Differences keep an even area exactly even. `taps` weigh those down each column, and `across` the rest.
     """
-    width, across = width_of(planes), 2 * taps.sum(0)
+    width = width_of(planes)
     columns = np.zeros((RADIUS + 1, 1, planes.shape[2]), np.float32)
     for y in range(start, stop):
         if next_run(distances, y, 0, width, REACH)[0] == width:
