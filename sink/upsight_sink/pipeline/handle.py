@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 from upsight_common.errors import MalformedError
@@ -89,13 +90,14 @@ class RawFrames:
         self._stream, self._decoder, self._encoders = stream, LazyDecoder(stream.history), VideoEncoders()
 
     def handle(self, frame: CodedFrame) -> FrameHandle:
-        def apply(work: Work[Made]) -> Made:
-            try:
-                return work(self._decoder.decode(frame), self._encoders)
-            except MalformedError:
-                self._stream.request_key()
-                raise
-
         self._encoders.expire()
         layouts = {role: packet.layout for role, packet in frame.packets.items()}
+        apply: Apply = partial(self._apply, frame)
         return FrameHandle(**frame.info(), layouts=layouts, packets=frame.packets, apply=apply)
+
+    def _apply(self, frame: CodedFrame, work: Work[Made]) -> Made:
+        try:
+            return work(self._decoder.decode(frame), self._encoders)
+        except MalformedError:
+            self._stream.request_key()
+            raise
