@@ -47,7 +47,7 @@ def test_choosing_cells(shape, side):
         rng.random((rows, columns), np.float32),
     )
     levels = cell_levels(energy) + owed
-    crowd = ndimage.uniform_filter((levels > 1.2).astype(float), (5, 3), mode="constant")
+    crowd = ndimage.uniform_filter((levels > 1.2).astype(float), (5, 3), mode="nearest")
     expected = levels > 1.2 * np.clip(2.2 - 1.5 * crowd, 1, 2)
     left = (owed + cell_levels(energy * expected.repeat(2, 1))) * ~expected
     assert_array_equal(choose_cells(energy, owed, 1.2), expected)

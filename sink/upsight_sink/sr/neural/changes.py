@@ -55,6 +55,9 @@ class Changes:
         pairs = list(zip(planes, self._restored, (main, half, half), strict=False))
         for plane, restored, block in pairs:
             add_energy(plane, restored, block, 0, 0, energy)
+        for side, cell, last_cells in zip(size, _CELL, (energy[-1], energy[:, -2:]), strict=True):
+            if side % cell:  # Cells that the border cuts would otherwise seem to change less.
+                last_cells[:] *= cell / (side % cell)
         tolerance = min(_TOLERANCE * observation.noise.coding_error, _MOST_TOLERANCE) * is_coded
         is_changed = choose_cells(energy, self._owed, float(tolerance * observation.level))
         for plane, restored, block in pairs:
@@ -116,17 +119,21 @@ def choose_cells(energy: Array, owed: Array, tolerance: float) -> Array:
     A network reads so far around a cell that a lone one costs ten times its share.
     """
     levels, (height, width) = cell_levels(energy), owed.shape
-    exceeds, crowds = np.zeros((height + 4, width + 2), np.uint8), np.empty(width + 2, np.uint8)
+    exceeds, crowds = np.empty(owed.shape, np.uint8), np.empty(width + 2, np.uint8)
     chosen, least = np.empty(owed.shape, np.bool_), np.float32(tolerance)
     for y in range(height):
-        own, debts, flags = levels[y], owed[y], exceeds[y + 2, 1:]
+        own, debts, flags = levels[y], owed[y], exceeds[y]
         for x in range(width):
             own[x] += debts[x]
             flags[x] = own[x] > least
     for y in range(height):
-        near, own, flags, blocks = exceeds[y : y + 5], levels[y], chosen[y], energy[y]
-        for x in range(width + 2):
-            crowds[x] = near[0, x] + near[1, x] + near[2, x] + near[3, x] + near[4, x]
+        own, flags, blocks, inner = levels[y], chosen[y], energy[y], crowds[1:]
+        crowds[:] = 0
+        for row in range(y - 2, y + 3):
+            near = exceeds[min(max(row, 0), height - 1)]
+            for x in range(width):
+                inner[x] += near[x]
+        crowds[0], crowds[-1] = crowds[1], crowds[-2]
         for x in range(width):
             crowd = np.float32(crowds[x] + crowds[x + 1] + crowds[x + 2])
             factor = np.float32(2.2) - np.float32(0.1) * crowd
