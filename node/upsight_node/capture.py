@@ -63,9 +63,10 @@ class Node:
                 self._pacer.sleep_until(due)
             elif time.monotonic() < due - period / 4:  # The slack keeps jitter from halving the rate.
                 continue
-            if not self._settings.rate:  # With one, most of them would have been passed over anyway.
+            # A rate would have passed over most of them, and the wait for a first key frame is no loss.
+            if self.publisher.captured and not self._settings.rate:
                 self.publisher.count_missed(source.dropped - missed)
-                missed = source.dropped
+            missed = source.dropped
             captured_at = capture.captured_at if source.live else time.time()
             if self._recorder:
                 self._recorder.put(capture, self.publisher.captured, captured_at)
