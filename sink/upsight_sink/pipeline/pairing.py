@@ -83,6 +83,12 @@ class Pairer:
         wait = min(usual, 2) if self._wait is None else self._wait
         self._waiting.append(_Waiting(frame, now, now + wait))
 
+    def clear(self) -> int:
+        """Nobody wants the frames that wait, so they are no loss. Returns how many there were."""
+        count = len(self._waiting)
+        self._waiting.clear()
+        return count
+
     def take_oldest(self, now: float) -> Paired | None:
         """The oldest frame, if it has nothing to wait for, and its references."""
         return self._pair(self._waiting.popleft().frame) if self._is_settled(now) else None

@@ -176,7 +176,10 @@ class Scheduler:
     def _hold(self, lane: Lane, frame: CodedFrame, now: float) -> None:
         layouts = lane.hold(frame, now)
         lane.overload.leave(lane.load, now)
-        lane.sound, lane.stream.published = now, lane.stream.published + 1
+        # Or the next watcher might begin with a frame that was left over from the last.
+        lane.sound, lane.stream.published = now, lane.stream.published + 1 + lane.pairer.clear()
+        if not lane.is_check_due:
+            self._waiting.pop(lane.stream.name, None)
         self._line_up(lane)
         for output in self._outputs:
             output.unwatched(frame, layouts)
