@@ -87,3 +87,13 @@ def test_by_default_the_tolerance_follows_the_frame_rate(rate, phase):
         [moment + phase / rate for moment in highs[5:-5]], highs, 0.01, 0.05, settings=(None, None)
     )
     assert all(reference for _, _, reference in taken[1:])
+
+
+def test_frames_that_nobody_wants_any_more_are_let_go_and_are_no_loss():
+    pairer = Pairer([], dropped=(dropped := Counter()))
+    for number in range(3):
+        pairer.add(frame(number, number * PERIOD), 0)
+    assert (pairer.clear(), pairer.take(1)) == (3, None)
+    pairer.add(frame(9, 1), 1)
+    taken, _ = pairer.take(1)
+    assert (taken.sequence, taken.skipped, dropped) == (9, {}, {})

@@ -5,7 +5,6 @@ it needs half as many bits again.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 
 import av
@@ -59,7 +58,7 @@ def _open(settings: EncoderSettings, quality: Mapping[str, str], parameters: str
         f"{library}-params": f"scenecut=0:{parameters}:{own_parameters(settings)}",
         **quality,
     }
-    return FfmpegEncoder(replace(settings, bitrate=0), f"lib{library}", options)
+    return FfmpegEncoder(settings, f"lib{library}", options)
 
 
 class SoftwareEncoder(VideoEncoder):
@@ -88,7 +87,7 @@ class ConstantQpEncoder(SoftwareEncoder):
     def encode(self, frame: VideoFrame, key: bool) -> bytes:
         source, rate, most = to_av(frame), self._rate, self.most_frame_bits
         if self._x264 and not key:
-            data = self._x264.encode_av(source, key=False)
+            data = self._x264.encode(source, key=False)
             if rate.accepts(8 * len(data), self._frame_bits, most):
                 return data
         data = self._model.fit_key(partial(self._encode_key, source), most)[0]
@@ -103,7 +102,7 @@ class ConstantQpEncoder(SoftwareEncoder):
             parameters = f"stitchable=1:ipratio={2 ** ((inter_qp - qp) / 6)}"
             self._x264 = _open(self._settings, {"qp": str(inter_qp)}, parameters)
             self._key_qp, self._rate.qp = qp, inter_qp
-        return self._x264.encode_av(source, key=True), self._key_qp
+        return self._x264.encode(source, key=True), self._key_qp
 
 
 class VariableQpEncoder(SoftwareEncoder):
@@ -143,7 +142,7 @@ class VariableQpEncoder(SoftwareEncoder):
             top, bottom = (rows * edge // REFINE_FRAMES * _MACROBLOCK for edge in (band, band + 1))
             regions.insert(0, (top, bottom, max(qp - REFINE_QP, self._settings.finest_qp)))
             self._band += 1
-        return self._library.encode_av(_with_regions(source, regions), key)
+        return self._library.encode(_with_regions(source, regions), key)
 
 
 def _with_regions(frame: av.VideoFrame, regions: list[tuple[int, int, int]]) -> av.VideoFrame:

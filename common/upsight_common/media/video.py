@@ -11,7 +11,7 @@ import av
 
 from upsight_common.errors import MalformedError, NoKeyFrameError, UpsightError
 from upsight_common.limits import MAX_PIXELS
-from upsight_common.media.ffmpeg import EXPORT_QP, coded_colour, planes_of, qp_of, tag_colour, to_av
+from upsight_common.media.ffmpeg import EXPORT_QP, coded_colour, planes_of, qp_of, tag_colour
 from upsight_common.media.frame import Layout, VideoFrame
 from upsight_common.media.packet import Packet, VideoCodec
 
@@ -57,7 +57,9 @@ class VideoEncoder(ABC):
         """Release the hardware."""
 
 
-class FfmpegEncoder(VideoEncoder):
+class FfmpegEncoder:
+    """One run of a library, whose `options` set the quality."""
+
     def __init__(self, settings: EncoderSettings, name: str, options: Mapping[str, str]) -> None:
         if name not in av.codecs_available:
             raise UpsightError(f"this build of PyAV has no {name}: install one that has, or use codec jpeg")
@@ -65,28 +67,17 @@ class FfmpegEncoder(VideoEncoder):
         context.width, context.height, context.pix_fmt = *settings.layout.size, "yuv420p"
         context.framerate = Fraction(settings.frame_rate).limit_denominator(1001)
         context.time_base, context.sample_aspect_ratio = 1 / context.framerate, settings.layout.aspect
-        context.bit_rate, context.max_b_frames = round(settings.bitrate), 0
+        context.bit_rate = context.max_b_frames = 0
         context.thread_count, context.options = settings.threads, dict(options)
         tag_colour(context, coded_colour(settings.layout))
         context.open()
-        self.settings, self.context, self._frames = settings, context, 0
+        self._context, self._frames = context, 0
 
-    def encode(self, frame: VideoFrame, key: bool) -> bytes:
-        return self.encode_av(to_av(frame), key)
-
-    def encode_av(self, source: av.VideoFrame, key: bool) -> bytes:
-        return b"".join(map(bytes, self._submit(source, key)))
-
-    def submit(self, frame: VideoFrame, key: bool) -> list[Any]:
-        """The packets that are ready once the encoder has `frame`."""
-        return self._submit(to_av(frame), key)
-
-    def _submit(self, source: av.VideoFrame, key: bool) -> list[Any]:
-        source.pts, source.time_base, self._frames = self._frames, self.context.time_base, self._frames + 1
+    def encode(self, source: av.VideoFrame, key: bool) -> bytes:
+        source.pts, source.time_base, self._frames = self._frames, self._context.time_base, self._frames + 1
         if key:
             source.pict_type = _I_FRAME
-        packets: list[Any] = self.context.encode(source)
-        return packets
+        return b"".join(map(bytes, self._context.encode(source)))
 
 
 class VideoDecoder:
